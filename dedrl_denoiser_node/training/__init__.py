@@ -1,0 +1,1 @@
+"""Learning a gyro model from recordings."""

@@ -1,0 +1,1 @@
+"""Ego-noise suppression: motor noise out of the microphone, guided by motor data."""

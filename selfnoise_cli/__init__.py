@@ -1,0 +1,1 @@
+"""The `selfnoise` command, the player and the demo."""

@@ -1,0 +1,1 @@
+"""What the gyro and audio halves share: recordings, model files, settings and errors."""
