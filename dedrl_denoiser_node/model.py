@@ -15,9 +15,9 @@ SHIPPED = Path(__file__).with_name("models")
 T = TypeVar("T", bound="_Tensors")
 
 
-def _tensor(default: Floats, low: float, high: float) -> Any:
-    """Declare an array with the shape of `default`, whose elements lie between `low` and `high`."""
-    return field(default_factory=default.copy, metadata={"shape": default.shape, "bounds": (low, high)})
+def _within(low: float, high: float, default: Floats) -> dict[str, Any]:
+    """Arguments of `field` for an array with the shape of `default`, whose elements lie between `low` and `high`."""
+    return {"default_factory": default.copy, "metadata": {"shape": default.shape, "bounds": (low, high)}}
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,27 @@ class _Tensors:
             object.__setattr__(self, entry.name, value)
 
     @classmethod
-    def from_tensors(cls: type[T], tensors: dict[str, Any]) -> T:
-        for entry in fields(cls):
-            if entry.name not in tensors:
-                raise ModelError(f"it has no {entry.name}")
-        return cls(**{entry.name: tensors[entry.name] for entry in fields(cls)})
+    def _keys(cls) -> dict[str, str]:
+        return {entry.name: f"{cls.__name__.lower()}.{entry.name}" for entry in fields(cls)}
+
+    def to_tensors(self) -> dict[str, Floats]:
+        return {key: getattr(self, name) for name, key in self._keys().items()}
+
+    @classmethod
+    def from_tensors(cls: type[T], tensors: dict[str, Floats]) -> T:
+        if missing := [key for key in cls._keys().values() if key not in tensors]:
+            raise ModelError(f"it lacks {', '.join(missing)}")
+        return cls(**{name: tensors[key] for name, key in cls._keys().items()})
 
 
 @dataclass(frozen=True)
 class Calibration(_Tensors):
     """clean = matrix @ raw − bias, in rad/s and m/s². The default changes nothing."""
 
-    gyro_matrix: Floats = _tensor(np.eye(3), -4, 4)
-    gyro_bias: Floats = _tensor(np.zeros(3), -2, 2)
-    accel_matrix: Floats = _tensor(np.eye(3), -4, 4)
-    accel_bias: Floats = _tensor(np.zeros(3), -10, 10)
+    gyro_matrix: Floats = field(**_within(-4, 4, np.eye(3)))
+    gyro_bias: Floats = field(**_within(-2, 2, np.zeros(3)))
+    accel_matrix: Floats = field(**_within(-4, 4, np.eye(3)))
+    accel_bias: Floats = field(**_within(-10, 10, np.zeros(3)))
 
     def rates(self, raw: Floats) -> Floats:
         """Calibrate (N, 3) rates."""
@@ -64,8 +70,8 @@ class Calibration(_Tensors):
 class Profile(_Tensors):
     """The errors that a model leaves, as standard deviations. The default describes an unknown consumer-grade IMU."""
 
-    gyro_noise: Floats = _tensor(np.full(3, 3e-4), 1e-7, 1)  # rad/√s: the angle random walk
-    bias_spread: Floats = _tensor(np.full(3, 5e-3), 1e-7, 1)  # rad/s, from run to run
+    gyro_noise: Floats = field(**_within(1e-7, 1, np.full(3, 3e-4)))  # rad/√s: the angle random walk
+    bias_spread: Floats = field(**_within(1e-7, 1, np.full(3, 5e-3)))  # rad/s, from run to run
 
 
 @dataclass(frozen=True)
@@ -78,11 +84,10 @@ class GyroModel:
     provenance: dict[str, Any]
 
     def save(self, path: Path) -> None:
-        groups = {"calibration": vars(self.calibration), "profile": vars(self.profile)}
+        tensors = self.calibration.to_tensors() | self.profile.to_tensors()
         if self.network is not None:
-            groups["network"] = self.network.to_tensors()
-        tensors = {f"{group}.{name}": value for group, members in groups.items() for name, value in members.items()}
-        ModelFile("gyro", {"provenance": self.provenance, "network": self.network is not None}, tensors).save(path)
+            tensors |= self.network.to_tensors()
+        ModelFile("gyro", {"provenance": self.provenance}, tensors).save(path)
 
 
 def load_model(name_or_path: str) -> GyroModel:
@@ -92,18 +97,11 @@ def load_model(name_or_path: str) -> GyroModel:
     if not path.is_file():
         raise ModelError(f"there is no model file {path}, and the shipped gyro models are {', '.join(shipped)}")
     file = ModelFile.load(path, "gyro")
-
-    def group(name: str) -> dict[str, Any]:
-        prefix = name + "."
-        return {key.removeprefix(prefix): value for key, value in file.tensors.items() if key.startswith(prefix)}
-
+    provenance, tensors = file.description.get("provenance"), file.tensors
     try:
-        provenance, has_network = file.description.get("provenance"), file.description.get("network")
-        if not isinstance(provenance, dict) or not isinstance(has_network, bool):
-            raise ModelError("its description is incomplete")
-        network = NetworkWeights.from_tensors(group("network")) if has_network else None
-        return GyroModel(
-            Calibration.from_tensors(group("calibration")), network, Profile.from_tensors(group("profile")), provenance
-        )
+        if not isinstance(provenance, dict):
+            raise ModelError("it does not say how it was made")
+        calibration, profile = Calibration.from_tensors(tensors), Profile.from_tensors(tensors)
+        return GyroModel(calibration, NetworkWeights.from_tensors(tensors), profile, provenance)
     except ModelError as error:
         raise ModelError(f"{path} is not a usable gyro model: {error}") from error
