@@ -1,0 +1,3 @@
+# Every speed controller, in the order of the outputs.
+std_msgs/Header header
+ESCStatusItem[] esc_status

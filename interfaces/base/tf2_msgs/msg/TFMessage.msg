@@ -1,0 +1,2 @@
+# What /tf carries.
+geometry_msgs/TransformStamped[] transforms

@@ -1,0 +1,3 @@
+# Samples with their format.
+AudioData audio_data
+AudioInfo info
