@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from selfnoise_common.limits import MAX_CHANNELS, MAX_SOUND_RATE
+from selfnoise_common.messages.pcm import FORMATS
 from selfnoise_common.settings import Settings, setting
 
 
@@ -25,9 +26,9 @@ class AudioSettings(Settings):
         0, "Channels in PCM that comes with no AudioInfo; 0 works it out from the data", bounds=(0, MAX_CHANNELS)
     )
     sample_format: str = setting(
-        "S16LE",
-        "Format of PCM that comes with no AudioInfo",
-        choices=("U8", "S8", "S16LE", "S16BE", "S24LE", "S24_32LE", "S32LE", "F32LE", "F64LE"),
+        "auto",
+        "Format of PCM that comes with no AudioInfo; auto works it out from the data",
+        choices=("auto", *FORMATS),
     )
 
 

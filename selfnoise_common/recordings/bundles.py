@@ -16,6 +16,7 @@ from selfnoise_common.errors import RecordingError
 SOUND_NAMES = ("audio.wav", "audio.flac")
 _NAMES = {"data.csv", "motors.csv", *SOUND_NAMES}
 _FOLDER_DEPTH = 3  # TOP/mav0/imu0/data.csv
+_BAG_ENDINGS = (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 _TAR_SUFFIXES = {".tar", ".tgz", ".gz", ".bz2", ".xz"}
 # zipfile raises RuntimeError for a password, and its subclass NotImplementedError for a compression that it lacks.
 _ARCHIVE_ERRORS = zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, BadGzipFile, EOFError, RuntimeError
@@ -108,6 +109,14 @@ def open_bundle(path: Path) -> Bundle:
     if path.suffix.lower() == ".zip":
         return _Zip(path)
     return _Tar(path) if path.suffix.lower() in _TAR_SUFFIXES else _LoneFile(path)
+
+
+def is_bag_file(path: Path) -> bool:
+    return path.name.lower().endswith(_BAG_ENDINGS)
+
+
+def bag_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if is_bag_file(file) and not file.name.startswith("."))
 
 
 def _is_wanted(name: str) -> bool:

@@ -140,12 +140,9 @@ def _unit(column: Column, units: Mapping[str, T], source: str) -> T:
 def _unstated_tick(times: list[str], source: str) -> int:
     """Nanoseconds per unit of a time column that names no unit. ASL's unit is ns."""
     values = np.array(times, dtype=float)
-    for tick in (1, 10**3, 10**6, 10**9):
-        if _UNIX_TIMES[0] < np.median(values) * tick < _UNIX_TIMES[1] and tick == 1:
-            return tick
     steps = np.diff(values)
     step = np.median(steps[steps > 0]) if (steps > 0).any() else math.inf
-    if step >= 200_000:
+    if step >= 200_000 or np.median(values) > _UNIX_TIMES[0]:
         return 1
     if step < 0.2:
         return 10**9

@@ -1,25 +1,21 @@
 """Recordings made of plain files: the ASL layout of EuRoC and TUM-VI, and sound with a motors.csv."""
 
-import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from selfnoise_common.arrays import Integers
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.messages.settings import SceneSettings
 from selfnoise_common.recordings.bundles import SOUND_NAMES, Bundle
 from selfnoise_common.recordings.columns import IMU_COLUMNS, POSE_COLUMNS, motor_rows, stamped_rows
-from selfnoise_common.recordings.recording import DEFAULT_SETTINGS, Content, Recording, usable_poses
+from selfnoise_common.recordings.recording import DEFAULT_SETTINGS, Content, Recording, select_rows, usable_poses
 from selfnoise_common.recordings.sound_files import sound_blocks
 from selfnoise_common.recordings.tables import Table
 from selfnoise_common.samples import ImuSamples, MotorSamples, Poses, Sound
 
 _TRUTH_FOLDERS = ("state_groundtruth_estimate", "mocap", "vicon")  # best first
 _MAX_DISORDER = 1.0  # s that a row of motors.csv may lie before an earlier one
-_log = logging.getLogger(__name__)
 
 
 class FileRecording(Recording):
@@ -84,8 +80,8 @@ class FileRecording(Recording):
             for sound in sound_blocks(file, settings.channel, self._bundle.label(self._sounds[0])):
                 end = sound.time + len(sound.samples) / sound.rate
                 while waiting and (due := int(np.searchsorted(waiting.times, end, side="right"))):
-                    yield _rows(waiting, slice(due))
-                    waiting = _rows(waiting, slice(due, None)) if due < len(waiting.times) else next(motors, None)
+                    yield select_rows(waiting, slice(due))
+                    waiting = select_rows(waiting, slice(due, None)) if due < len(waiting.times) else next(motors, None)
                 yield sound
 
     def _motor_blocks(self, name: str) -> Iterator[MotorSamples]:
@@ -97,7 +93,7 @@ class FileRecording(Recording):
                     jump = f"from {reached[back[0]]:g} to {block.times[back[0]]:g} s"
                     raise RecordingError(f"{source}: the time goes back {jump}; sort the rows by time")
                 latest = reached[-1]
-                yield _rows(block, np.argsort(block.times, kind="stable"))
+                yield select_rows(block, np.argsort(block.times, kind="stable"))
 
     def _choose(self, sensors: dict[str, str], topic: str) -> str:
         key = topic.strip("/").lower() or next(iter(sensors))
@@ -109,7 +105,3 @@ class FileRecording(Recording):
         if len(folders) > 1:
             listed = ", ".join(sorted(map(str, folders))[:8])
             raise RecordingError(f"{self.path} holds {len(folders)} recordings; give one of them: {listed}")
-
-
-def _rows(motors: MotorSamples, rows: slice | Integers) -> MotorSamples:
-    return replace(motors, times=motors.times[rows], values=motors.values[rows])

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.arrays import Booleans, Floats, Integers
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.messages.settings import SceneSettings
 from selfnoise_common.samples import ImuSamples, MotorSamples, Poses, Scene, Sound
@@ -17,6 +17,8 @@ from selfnoise_common.samples import ImuSamples, MotorSamples, Poses, Scene, Sou
 Content = Literal["imu", "truth", "sound", "motors"]
 
 DEFAULT_SETTINGS = SceneSettings()
+_GAP = 0.02  # s of lost sound whose motor readings are left out
+_ROUNDING = 1e-5  # s
 _log = logging.getLogger(__name__)
 
 
@@ -65,11 +67,21 @@ class Recording(ABC):
         """All the sound, with the motors' times moved so that it lines up with them even where chunks were lost."""
         sounds: list[Sound] = []
         motors: list[MotorSamples] = []
+        waiting: list[MotorSamples] = []
+        count, shift = 0, 0.0
         for block in self.scene_blocks(settings):
-            if isinstance(block, Sound):
-                sounds.append(block)
-            else:
-                motors.append(block)
+            if isinstance(block, MotorSamples):
+                waiting.append(block)
+                continue
+            sounds.append(block)
+            previous, shift = shift, sounds[0].time + count / block.rate - block.time
+            count += len(block.samples)
+            for readings in waiting:
+                heard = (
+                    select_rows(readings, readings.times >= block.time) if abs(shift - previous) > _GAP else readings
+                )
+                motors.append(replace(heard, times=heard.times + shift) if abs(shift) > _ROUNDING else heard)
+            waiting.clear()
         sound = replace(sounds[0], samples=np.concatenate([block.samples for block in sounds]))
         return Scene(sound, join_motors(motors) if motors else None)
 
@@ -81,9 +93,12 @@ class Recording(ABC):
 
 def join_motors(blocks: Sequence[MotorSamples]) -> MotorSamples:
     """Put readings of differing motors in one table, in the order given."""
+    names, units = blocks[0].names, blocks[0].units
+    times = np.concatenate([block.times for block in blocks])
+    if all(block.names == names and block.units == units for block in blocks):
+        return MotorSamples(names, units, times, np.concatenate([block.values for block in blocks]))
     keys = dict.fromkeys(key for block in blocks for key in zip(block.names, block.units, strict=True))
     columns = {key: column for column, key in enumerate(keys)}
-    times = np.concatenate([block.times for block in blocks])
     values = np.full((len(times), len(columns)), np.nan)
     row = 0
     for block in blocks:
@@ -91,6 +106,10 @@ def join_motors(blocks: Sequence[MotorSamples]) -> MotorSamples:
         values[row : row + len(block.times), places] = block.values
         row += len(block.times)
     return MotorSamples(tuple(name for name, _ in keys), tuple(unit for _, unit in keys), times, values)
+
+
+def select_rows(motors: MotorSamples, rows: slice | Integers | Booleans) -> MotorSamples:
+    return replace(motors, times=motors.times[rows], values=motors.values[rows])
 
 
 def usable_poses(stamps: Integers, poses: Floats, source: str) -> Poses | None:

@@ -10,8 +10,10 @@ import soundfile
 from selfnoise_common.arrays import Floats, Integers
 from selfnoise_common.errors import SelfnoiseError
 from selfnoise_common.files import replacing
+from selfnoise_common.messages.pcm import quantize
 from selfnoise_common.samples import ImuSamples, Sound
 
+_BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 _CSV_HEADER = "timestamp [ns],wx,wy,wz,qw,qx,qy,qz\n"
 _CSV_ROW = "%d" + ",%.12g" * 7 + "\n"
 _PCM_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
@@ -19,6 +21,11 @@ _PCM_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 
 def write_attitudes(path: Path, blocks: Iterable[tuple[ImuSamples, Floats]]) -> None:
     """Write clean readings and their attitudes, (N, 4) as w, x, y, z."""
+    if path.suffix.lower() in _BAG_SUFFIXES:
+        from selfnoise_common.recordings.bags.writing import write_imu_bag
+
+        write_imu_bag(path, blocks)
+        return
     if path.suffix.lower() != ".csv":
         raise SelfnoiseError(f"cannot write {path}: its name must end in .csv, .bag, .mcap or .db3")
     with replacing(path) as scratch, scratch.open("w", encoding="ascii") as file:
@@ -30,6 +37,11 @@ def write_attitudes(path: Path, blocks: Iterable[tuple[ImuSamples, Floats]]) -> 
 
 def write_sound(path: Path, blocks: Iterable[Sound]) -> None:
     """Write mono sound at the first block's rate, and in its sample format if the file's format has it."""
+    if path.suffix.lower() in _BAG_SUFFIXES:
+        from selfnoise_common.recordings.bags.writing import write_sound_bag
+
+        write_sound_bag(path, blocks)
+        return
     container = {"AIF": "AIFF"}.get(ending := path.suffix[1:].upper(), ending)
     if container not in soundfile.available_formats() or container == "RAW":
         raise SelfnoiseError(f"cannot write {path}: its name must end in .wav, .flac, .ogg, .mp3, .bag, .mcap or .db3")
@@ -59,6 +71,4 @@ def _stored(samples: Floats, subtype: str) -> Floats | Integers:
         return samples
     if subtype not in _PCM_BITS:
         return np.clip(samples, -1, 1 - 2**-15)
-    full_scale = 2 ** (_PCM_BITS[subtype] - 1)
-    levels = np.clip(np.rint(samples.astype(np.float64) * full_scale), -full_scale, full_scale - 1)
-    return levels.astype(np.int32) << (32 - _PCM_BITS[subtype])
+    return quantize(samples, _PCM_BITS[subtype]) << (32 - _PCM_BITS[subtype])

@@ -1,0 +1,73 @@
+"""Working out the format of PCM that came with no AudioInfo, from its samples and its pace."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from selfnoise_common.arrays import Floats
+from selfnoise_common.messages import pcm
+
+USUAL_RATE = 16_000  # audio_capture's default
+
+_RATES = (8_000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
+_LIKELY_FORMATS = ("S16LE", "F32LE", "S24_32LE", "S32LE", "S24LE", "S16BE", "U8")
+_MAX_CHANNELS = 8
+_RATE_TOLERANCE = 0.03
+# The mean step from one sample to the next is 0.67 of full scale in random bytes, and about 0.5 if every other is.
+_NOISE_STEP = 0.3
+_MIN_MESSAGES = 6
+_MIN_SPAN = 0.25  # s
+
+
+def guess_sample_format(data: bytes) -> str | None:
+    """The likeliest format in which `data` is sound. Compressed data is noise in all of them."""
+    halves = pcm.decode(data, "S16LE")
+    if halves[1::2].any() and not halves[::2].any():
+        return "S32LE"  # filled by a 16-bit converter
+    for name in _LIKELY_FORMATS:
+        with np.errstate(all="ignore"):
+            samples = pcm.decode(data, name)
+            if len(samples) > 1 and np.abs(samples).max() < 4 and _step(samples, 1) < _NOISE_STEP:
+                return name
+    return None
+
+
+def measure_pace(times: Sequence[float], sizes: Sequence[int], spread: float) -> float | None:
+    """Bytes per second, if the middle half of the estimates agree to within the fraction `spread`."""
+    if len(times) < _MIN_MESSAGES or times[-1] - times[0] < _MIN_SPAN:
+        return None
+    reach = len(times) // 2
+    clock, total = np.array(times), np.cumsum(sizes)
+    seconds_per_byte = (clock[reach:] - clock[:-reach]) / (total[reach:] - total[:-reach])
+    low, middle, high = np.percentile(seconds_per_byte, [25, 50, 75])
+    return float(1 / middle) if high - low < spread * middle else None
+
+
+def guess_layout(samples: Floats, per_second: float, rate: int, channels: int) -> tuple[int, int] | None:
+    """The usual rate and the channel count that give `per_second` interleaved samples. Pass 0 for what is unknown."""
+    fitting = {
+        count: candidate
+        for count in ([channels] if channels else range(1, _MAX_CHANNELS + 1))
+        for candidate in ([rate] if rate else _RATES)
+        if abs(candidate * count / per_second - 1) < _RATE_TOLERANCE
+    }
+    if not channels and fitting.get(1) != USUAL_RATE:
+        channels = 1
+        for count in fitting:
+            if count > channels and count % channels == 0 and _is_interleaved(samples[::channels], count // channels):
+                channels = count
+        if rate and fitting:
+            channels = next(iter(fitting))
+    channels = channels or 1
+    return (fitting[channels], channels) if channels in fitting else None
+
+
+def _step(samples: Floats, lag: int) -> float:
+    return float(np.abs(samples[lag:] - samples[:-lag]).mean())
+
+
+def _is_interleaved(samples: Floats, count: int) -> bool:
+    """Unlike channels make a sample nearer to the one `count` back than to the last; like ones make steps uneven."""
+    steps = np.abs(np.diff(samples))
+    by_channel = [steps[start::count].mean() for start in range(count)]
+    return bool(_step(samples, count) < 0.8 * steps.mean() or max(by_channel) > 1.3 * min(by_channel))
