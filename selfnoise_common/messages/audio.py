@@ -1,11 +1,12 @@
 """From any driver's audio messages to mono sound with times."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.findings import Finding
-from selfnoise_common.limits import check_sound
 from selfnoise_common.messages import guessing, mp3, pcm
 from selfnoise_common.messages.audio_types import PORTAUDIO_FORMATS, Packet, stated_format, unpack
 from selfnoise_common.messages.clock import AudioClock
@@ -20,7 +21,6 @@ _MAX_HELD_BYTES, _MAX_HELD_MESSAGES = 2**21, 4096
 _MAX_BYTES_WITHOUT_FRAME = 2**13
 _PAUSE = 1.0  # s, after which the driver may have been started again with another coding
 _CONTAINERS = {b"OggS": "Ogg", b"fLaC": "FLAC", b"\x1aE\xdf\xa3": "WebM"}
-_STEADY, _UNSTEADY = 0.02, 0.15  # spreads of the pace: enough to decide early, and too much to use at all
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ class AudioDecoder:
     def reset(self) -> None:
         """Forget the stream, except for its AudioInfo."""
         self.clock.reset()
-        self._guessed: pcm.PcmFormat | None = None
-        self._guess: Finding | None = None
+        self._guess: guessing.Guess | None = None
         self._source: pcm.PcmFormat | mp3.Mp3Stream | None = None  # how AudioData is read; None while it is held
         self._current: pcm.PcmFormat | None = None
         self._held: list[Packet] = []
@@ -66,6 +65,15 @@ class AudioDecoder:
         if info != self._info:
             self._info, self._source = info, None
 
+    def preview(self, messages: Iterable[tuple[Message, float]]) -> None:
+        """Work out the format before feeding starts, from the first of a recording's messages that are not silent."""
+        trial = AudioDecoder(self._settings)
+        for message, arrival in dropwhile(lambda entry: not any(unpack(*entry).data), messages):
+            if trial.feed(message, arrival):
+                break
+        trial.flush()
+        self._guess = trial._guess
+
     def feed(self, message: Message, arrival: float) -> list[TimedSound]:
         """Decode a message that arrived at the given time, in s on the clock of the motors' stamps."""
         packet = unpack(message, arrival)
@@ -80,8 +88,10 @@ class AudioDecoder:
         return sounds + (self._release(final=True) if self._held else [])
 
     def findings(self) -> list[Finding]:
-        in_use = self._info is None and self._source is self._guessed
-        return self.clock.findings() + ([self._guess] if self._guess and in_use else [])
+        found = self.clock.findings()
+        if self._guess and self._guess.doubt and self._source is self._guess.format:
+            found.append(Finding("audio_format_assumed", self._guess.doubt))
+        return found
 
     def _sort_out_stamps(self, packet: Packet) -> list[Packet]:
         """Remove stamps that say nothing. A zero waits for the next, since simulated time does start at zero."""
@@ -101,6 +111,8 @@ class AudioDecoder:
         if packet.format:
             return self._decode(packet, packet.format)
         paused, self._arrival = packet.arrival - self._arrival > _PAUSE, packet.arrival
+        if self._guess and self._guess.provisional and any(packet.data):
+            self._guess = self._source = None
         if isinstance(self._source, mp3.Mp3Stream):
             if self._source.skipped > _MAX_BYTES_WITHOUT_FRAME:
                 self._source = None
@@ -134,33 +146,8 @@ class AudioDecoder:
             if not stated and final:
                 raise RecordingError("the AudioInfo says that the audio is MP3, but it holds no MP3 frames")
             return stated
-        self._guessed = self._guessed or self._guess_format(held, data, final)
-        return self._guessed
-
-    def _guess_format(self, held: list[Packet], data: bytes, final: bool) -> pcm.PcmFormat | None:
-        rate, channels, given = self._settings.sample_rate, self._settings.channels, self._settings.sample_format
-        stamps = [packet.stamp for packet in held if packet.stamp is not None]
-        times = stamps if len(stamps) == len(held) else [packet.arrival for packet in held]
-        pace = guessing.measure_pace(times, [len(packet.data) for packet in held], _UNSTEADY if final else _STEADY)
-        if not (pace or final or (rate and channels)):
-            return None
-        sample_format = guessing.guess_sample_format(data) if given == "auto" else given
-        if not sample_format:
-            raise RecordingError(
-                "the audio has no AudioInfo, and looks compressed but is not MP3; if it is PCM, set sample_format"
-            )
-        layout = (rate, channels) if rate and channels else None
-        if pace and not layout:
-            samples = pcm.decode(data, sample_format)
-            layout = guessing.guess_layout(samples, pace / pcm.FORMATS[sample_format].width, rate, channels)
-            if not final and layout != (guessing.USUAL_RATE, 1) and not (layout and samples.any()):
-                return None  # silence shows neither format nor channels
-        guessed = pcm.PcmFormat(*(layout or (rate or guessing.USUAL_RATE, channels or 1)), sample_format)
-        check_sound(guessed.rate, guessed.channels, "the audio")
-        basis = "which fits its pace" if layout else "which its pace does not confirm"
-        text = f"the audio has no AudioInfo: taking it as {guessed}, {basis}; if wrong, set sample_rate and channels"
-        self._guess = None if rate and layout else Finding("audio_format_assumed", text)
-        return guessed
+        self._guess = self._guess or guessing.guess_format(held, self._settings, final)
+        return self._guess.format if self._guess else None
 
     def _decode(self, packet: Packet, source: pcm.PcmFormat | mp3.Mp3Stream) -> list[TimedSound]:
         compressed = isinstance(source, mp3.Mp3Stream)

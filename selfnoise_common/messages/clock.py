@@ -99,12 +99,9 @@ class AudioClock:
             return observed
         correction = max(min(error, 0.0), -duration)
         self._least = min(self._least, error - correction)
-        if not self._chunks:
-            self._window_from = (observed, self._heard)
-        self._chunks += 1
-        # A window must last by both clocks, so that it holds the end of a burst, which is punctual.
-        span = min(observed - self._window_from[0], self._heard - self._window_from[1])
-        if self._chunks >= _WINDOW_CHUNKS and span >= _WINDOW:
+        # Neither a stall nor the burst after it fills a window, which therefore holds the burst's punctual end.
+        self._span += min(max(observed - self._observed, 0.0), 2 * duration)
+        if self._span >= max(_WINDOW, _WINDOW_CHUNKS * duration):
             if self._least > gap:
                 self._count_gap(self._least)
             correction += self._least if self._least > gap else _DRIFT_GAIN * max(self._least, 0.0)
@@ -112,7 +109,7 @@ class AudioClock:
         return expected + correction
 
     def _open_window(self) -> None:
-        self._least, self._chunks, self._window_from = math.inf, 0, (0.0, 0.0)
+        self._least, self._span = math.inf, 0.0
 
     def _count_gap(self, seconds: float) -> None:
         self.gaps += 1

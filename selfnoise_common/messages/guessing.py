@@ -1,14 +1,18 @@
 """Working out the format of PCM that came with no AudioInfo, from its samples and its pace."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from selfnoise_common.arrays import Floats
+from selfnoise_common.errors import RecordingError
+from selfnoise_common.limits import check_sound
 from selfnoise_common.messages import pcm
+from selfnoise_common.messages.audio_types import Packet
+from selfnoise_common.messages.settings import AudioSettings
 
-USUAL_RATE = 16_000  # audio_capture's default
-
+_USUAL_RATE = 16_000  # audio_capture's default
 _RATES = (8_000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
 _LIKELY_FORMATS = ("S16LE", "F32LE", "S24_32LE", "S32LE", "S24LE", "S16BE", "U8")
 _MAX_CHANNELS = 8
@@ -17,9 +21,40 @@ _RATE_TOLERANCE = 0.03
 _NOISE_STEP = 0.3
 _MIN_MESSAGES = 6
 _MIN_SPAN = 0.25  # s
+_STEADY, _UNSTEADY = 0.02, 0.15  # spreads of the pace: little enough to decide early, and too much to use at all
 
 
-def guess_sample_format(data: bytes) -> str | None:
+@dataclass(frozen=True)
+class Guess:
+    format: pcm.PcmFormat
+    doubt: str  # what to tell the user, unless the settings gave the rate
+    provisional: bool  # made on digital silence, which shows no format and may be filler sent at any pace
+
+
+def guess_format(packets: Sequence[Packet], settings: AudioSettings, final: bool) -> Guess | None:
+    """Complete what the settings leave open. Unless `final`, return None if more packets would help."""
+    rate, channels = settings.sample_rate, settings.channels
+    layout = (rate, channels) if rate and channels else None
+    stamps = [packet.stamp for packet in packets if packet.stamp is not None]
+    times = stamps if len(stamps) == len(packets) else [packet.arrival for packet in packets]
+    pace = _measure_pace(times, [len(packet.data) for packet in packets], _UNSTEADY if final else _STEADY)
+    if not (layout or pace or final):
+        return None
+    data = b"".join(packet.data for packet in packets)
+    sample_format = _guess_sample_format(data) if settings.sample_format == "auto" else settings.sample_format
+    if pace and not layout:
+        per_second = pace / pcm.FORMATS[sample_format].width
+        layout = _guess_layout(pcm.decode(data, sample_format), per_second, rate, channels)
+    if not (layout or final):
+        return None
+    guessed = pcm.PcmFormat(*(layout or (rate or _USUAL_RATE, channels or 1)), sample_format)
+    check_sound(guessed.rate, guessed.channels, "the audio")
+    basis = "which fits its pace" if layout else "which its pace does not confirm"
+    doubt = f"the audio has no AudioInfo: taking it as {guessed}, {basis}; if wrong, set sample_rate and channels"
+    return Guess(guessed, "" if rate and layout else doubt, layout != (_USUAL_RATE, 1) and not any(data))
+
+
+def _guess_sample_format(data: bytes) -> str:
     """The likeliest format in which `data` is sound. Compressed data is noise in all of them."""
     halves = pcm.decode(data, "S16LE")
     if halves[1::2].any() and not halves[::2].any():
@@ -27,12 +62,14 @@ def guess_sample_format(data: bytes) -> str | None:
     for name in _LIKELY_FORMATS:
         with np.errstate(all="ignore"):
             samples = pcm.decode(data, name)
-            if len(samples) > 1 and np.abs(samples).max() < 4 and _step(samples, 1) < _NOISE_STEP:
+            if len(samples) < 2 or (np.abs(samples).max() < 4 and _step(samples, 1) < _NOISE_STEP):
                 return name
-    return None
+    raise RecordingError(
+        "the audio has no AudioInfo, and looks compressed but not MP3; if it is PCM, set sample_format"
+    )
 
 
-def measure_pace(times: Sequence[float], sizes: Sequence[int], spread: float) -> float | None:
+def _measure_pace(times: Sequence[float], sizes: Sequence[int], spread: float) -> float | None:
     """Bytes per second, if the middle half of the estimates agree to within the fraction `spread`."""
     if len(times) < _MIN_MESSAGES or times[-1] - times[0] < _MIN_SPAN:
         return None
@@ -43,7 +80,7 @@ def measure_pace(times: Sequence[float], sizes: Sequence[int], spread: float) ->
     return float(1 / middle) if high - low < spread * middle else None
 
 
-def guess_layout(samples: Floats, per_second: float, rate: int, channels: int) -> tuple[int, int] | None:
+def _guess_layout(samples: Floats, per_second: float, rate: int, channels: int) -> tuple[int, int] | None:
     """The usual rate and the channel count that give `per_second` interleaved samples. Pass 0 for what is unknown."""
     fitting = {
         count: candidate
@@ -51,7 +88,7 @@ def guess_layout(samples: Floats, per_second: float, rate: int, channels: int) -
         for candidate in ([rate] if rate else _RATES)
         if abs(candidate * count / per_second - 1) < _RATE_TOLERANCE
     }
-    if not channels and fitting.get(1) != USUAL_RATE:
+    if not channels and fitting.get(1) != _USUAL_RATE:
         channels = 1
         for count in fitting:
             if count > channels and count % channels == 0 and _is_interleaved(samples[::channels], count // channels):

@@ -45,6 +45,7 @@ _SPELLINGS = {
 }
 _TIME_NAME = re.compile(r".*(time|stamp).*|t|ts|t_\w+")
 _UNIT_SUFFIX = re.compile(r"(.*)[_ ](ns|us|ms|s|sec|seconds|dps|g|mg|m|mm|cm)")
+_EUROC_TRUTH_WIDTH = 17  # velocity and biases follow the pose
 _UNIX_TIMES = 1e18, 4e18  # ns: the years 2001 to 2096
 
 # What a quantity is called, a pattern for its headings in letters only, and its units. The order is ASL's.
@@ -67,11 +68,13 @@ def stamped_rows(table: Table, quantities: Sequence[Quantity]) -> Iterator[tuple
         wanted = [_find(name, pattern, columns, table.source) for name, pattern, _ in quantities]
         scales = [_unit(columns[i], units, table.source) for i, (_, _, units) in zip(wanted, quantities, strict=True)]
         tick = _unit(columns[time], _NANOSECONDS, table.source) if columns[time].unit else 0
-    elif table.width > len(quantities):
+    elif table.width in (len(quantities) + 1, _EUROC_TRUTH_WIDTH):
         time, wanted, scales, tick = 0, list(range(1, len(quantities) + 1)), [1.0] * len(quantities), 0
     else:
         names = ", ".join(name for name, _, _ in quantities)
-        raise RecordingError(f"{table.source} has {table.width} columns, and needs these: timestamp, {names}")
+        raise RecordingError(
+            f"{table.source} has {table.width} columns and no header, and needs these: timestamp, {names}"
+        )
     for times, values in table.blocks(time, wanted):
         tick = tick or _unstated_tick(times, table.source)
         yield _stamps(times, tick, table.source), values * scales
@@ -84,7 +87,9 @@ def motor_rows(table: Table) -> Iterator[MotorSamples]:
     time = _time_column(table)
     clock = _with_suffix_as_unit(table.columns[time])
     tick = _unit(clock, _NANOSECONDS, table.source) / 1e9 if clock.unit else 1.0
-    wanted = [index for index, column in enumerate(table.columns) if index != time and column.heading]
+    # A column of remarks is passed over. One of numbers must say what it is.
+    wanted = [i for i, column in enumerate(table.columns) if column.unit or (column.heading and i in table.numeric)]
+    wanted = [index for index in wanted if index != time]
     names = tuple(table.columns[index].name for index in wanted)
     check_motor_count(len(set(names)), table.source)
     if not names:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -19,7 +19,10 @@ _MAX_LINES_BEFORE_DATA = 200
 _SEPARATORS = "\t;|, "  # the comma is late because it may be the decimal mark
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,'’\xa0\u202f ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
+_BARE_UNIT = re.compile(r"[\[(].*[\])]|-?|[nuµm]?s|rad|deg|rpm|command|m?g|[cm]?m|\S{1,4}/\S{1,4}", re.IGNORECASE)
 _UNIT = re.compile(r"(.*?)\s*[\[(]([^\[\]]*)[\])]")
 
 
@@ -61,6 +64,7 @@ class Table:
         self._first_row, self._line = line, len(above)
         cells = _split(line, self._separator)
         self.columns = self._find_header(above, _filled_width(cells))
+        self.numeric = {index for index, cell in enumerate(cells) if _is_number(cell)}  # going by the first row
         self.width = len(self.columns) or _filled_width(cells)
 
     def blocks(self, time: int, wanted: Sequence[int]) -> Iterator[tuple[list[str], Floats]]:
@@ -69,7 +73,7 @@ class Table:
         while text := pending + self._text.read(_BLOCK_CHARACTERS) + self._read_line():
             lines = text.removesuffix("\n").split("\n")
             try:
-                times, values = self._parse_plain(lines, time, wanted)
+                times, values = self._parse_plain(text, time, wanted)
             except ValueError:
                 times, values = self._parse_by_cell(lines, time, wanted, ends_file=not text.endswith("\n"))
             self._line += len(lines)
@@ -84,7 +88,7 @@ class Table:
         return line
 
     def _find_header(self, above: list[str], width: int) -> list[Column]:
-        """The nearest line above the data that is as wide as it. A row of units may lie between."""
+        """The nearest line above the data that is about as wide as it. A row of units may lie between."""
         units: list[str] = []
         for line in reversed(above):
             line = line.lstrip("#%")
@@ -93,34 +97,38 @@ class Table:
             else:
                 cells = _split(line, self._separator)
             cells = cells[: _filled_width(cells)]
-            if len(cells) < max(2, width - 1 if self._separator == "," else width) and "," not in line:
+            if len(cells) < max(2, width / 2):
                 continue
-            if cells and all(cell[:1] in "[(" for cell in cells):
-                units = cells
-            elif len(cells) > 1:
-                headings = map(" ".join, zip(cells, chain(units, [""] * len(cells)), strict=False))
-                return [Column.parse(heading.lstrip("#%")) for heading in headings]
+            if all(_BARE_UNIT.fullmatch(cell) for cell in cells):
+                units = [cell.strip("[(-)]") for cell in cells]
+                continue
+            columns = [Column.parse(cell.lstrip("#%")) for cell in cells]
+            for index, (column, unit) in enumerate(zip(columns, units, strict=False)):
+                if unit and not column.unit:
+                    columns[index] = Column.parse(f"{column.heading} [{unit}]")
+            return columns
         return []
 
-    def _parse_plain(self, lines: list[str], time: int, wanted: Sequence[int]) -> tuple[list[str], Floats]:
-        """The fast way, for rows that hold a plain number in every column."""
-        if self._separator != "," and "," in lines[0]:
-            raise ValueError("decimal commas")
-        if "," in self._marks or not lines[0].strip():
-            raise ValueError("not plain")
+    def _parse_plain(self, text: str, time: int, wanted: Sequence[int]) -> tuple[list[str], Floats]:
+        """The fast way, for rows that hold a plain number in every column. Others raise a ValueError."""
+        if self._marks == {","} and self._separator != "," and "." not in text:
+            text = text.replace(",", ".")
+        elif "," in self._marks or text.isspace():
+            raise ValueError("mixed decimal marks, or no rows")
+        lines = list(filter(None, text.split("\n")))
         separator = None if self._separator == " " else self._separator
         values = np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
         if values.shape != (len(lines), self.width) or not np.isfinite(values[:, time]).all():
-            raise ValueError("empty or uneven rows")
+            raise ValueError("uneven rows, or one with no time")
         return [line.split(separator, time + 1)[time] for line in lines], values[:, wanted]
 
     def _parse_by_cell(
         self, lines: list[str], time: int, wanted: Sequence[int], ends_file: bool
     ) -> tuple[list[str], Floats]:
         rows = [(number, _split(line, self._separator)) for number, line in enumerate(lines, self._line + 1)]
-        rows = [(number, cells) for number, cells in rows if any(cells) and not self._is_remark(cells)]
+        rows = [(number, cells) for number, cells in rows if any(cells) and not _is_remark(cells)]
         for cell in (cell for _, cells in rows for cell in cells if _NUMBER.fullmatch(cell)):
-            if not _GROUPED.fullmatch(cell):
+            if not _AMBIGUOUS.fullmatch(cell):
                 self._marks.update(mark for mark in ".," if mark in cell)
         times, values = [], []
         for number, cells in rows:
@@ -136,16 +144,14 @@ class Table:
             values.append([float(self._plain_number(cells[column], place)) for column in wanted])
         return times, np.array(values).reshape(len(times), len(wanted))
 
-    def _is_remark(self, cells: list[str]) -> bool:
-        """A comment, a note with no number in it, or the header again."""
-        commented = cells[0].startswith(("#", "%")) and cells[0].lower() not in _MISSING
-        return commented or not any(_NUMBER.match(cell) for cell in cells)
-
     def _plain_number(self, cell: str, place: str) -> str:
         if cell.lower() in _MISSING:
             return "nan"
-        if _GROUPED.fullmatch(cell) and self._marks != {cell[-4]} and (cell[-4] == "," or "," in self._marks):
-            raise RecordingError(f"{place}: {cell!r} may have a decimal mark or a thousands separator; remove those")
+        if _AMBIGUOUS.fullmatch(cell):
+            if self._marks != {cell[-4]} and (cell[-4] == "," or "," in self._marks):
+                raise RecordingError(f"{place}: {cell!r} is ambiguous; save it without thousands separators")
+        elif grouped := _GROUPED.fullmatch(cell):
+            cell = cell.replace(grouped[1], "")
         plain = cell.replace(",", ".").replace("−", "-")
         try:
             float(plain)
@@ -167,7 +173,16 @@ def _filled_width(cells: list[str]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
 
 
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
 def _is_data(cells: list[str]) -> bool:
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    numbers = sum(map(_is_number, cells))
     words = sum(cell.lower() not in _MISSING for cell in cells) - numbers
-    return len(cells) > 1 and numbers > words and not cells[0].startswith(("#", "%"))
+    return len(cells) > 1 and numbers > words and not _COMMENT.match(cells[0])
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """A comment, a note with no number in it, or the header again."""
+    return bool(_COMMENT.match(cells[0])) or not any(_NUMBER.match(cell) for cell in cells)

@@ -93,6 +93,8 @@ def _sounds(
     infos = _timed(bag, name) if (name := _info_topic(bag, topic)) else iter(())
     if info := next(infos, None):
         decoder.describe(info[1])  # however late it came, it describes what came before
+    else:
+        decoder.preview((message, arrival) for (_, arrival), message in _timed(bag, topic))
     moments: deque[Moment] = deque()  # of the messages that the decoder may still hold
     moment = (0, 0.0)
     for moment, message in _timed(bag, topic):
