@@ -70,8 +70,15 @@ class Calibration(_Tensors):
 class Profile(_Tensors):
     """The errors that a model leaves, as standard deviations. The default describes an unknown consumer-grade IMU."""
 
-    gyro_noise: Floats = field(**_within(1e-7, 1, np.full(3, 3e-4)))  # rad/√s: the angle random walk
-    bias_spread: Floats = field(**_within(1e-7, 1, np.full(3, 5e-3)))  # rad/s, from run to run
+    gyro_noise: Floats = field(**_within(1e-7, 1, np.array(3e-4)))  # rad/√s: the angle random walk
+    bias_covariance: Floats = field(**_within(-1, 1, np.eye(3) * 3.3e-3**2))  # rad²/s², from run to run
+    bias_walk: Floats = field(**_within(1e-9, 1, np.full(3, 2e-5)))  # rad/s/√s
+    gyro_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(3e-3)))
+    accel_bias_spread: Floats = field(**_within(1e-7, 10, np.array(0.15)))  # m/s²
+    accel_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(0.01)))
+    lag: Floats = field(**_within(0, 1, np.array(0.0)))  # the previous sample's share in a step's turn
+    # The mean direction of gravity in training, and the least cosine to it that still looks familiar.
+    posture: Floats = field(**_within(-1, 1, np.array([0.0, 0.0, 1.0, -1.0])))
 
 
 @dataclass(frozen=True)
