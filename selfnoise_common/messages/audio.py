@@ -116,7 +116,7 @@ class AudioDecoder:
         if isinstance(self._source, mp3.Mp3Stream):
             if self._source.skipped > _MAX_BYTES_WITHOUT_FRAME:
                 self._source = None
-        elif paused or mp3.frame_at(packet.data, 0):
+        elif paused or mp3.starts_with_frames(packet.data):
             self._source = None
         if self._source:
             return self._decode(packet, self._source)

@@ -18,7 +18,7 @@ _LIKELY_FORMATS = ("S16LE", "F32LE", "S24_32LE", "S32LE", "S24LE", "S16BE", "U8"
 _MAX_CHANNELS = 8
 _RATE_TOLERANCE = 0.03
 # The mean step from one sample to the next is 0.67 of full scale in random bytes, and about 0.5 if every other is.
-_NOISE_STEP = 0.3
+_CLEAR_STEP, _LOUD_STEP = 0.3, 0.45
 _MIN_MESSAGES = 6
 _MIN_SPAN = 0.25  # s
 _STEADY, _UNSTEADY = 0.02, 0.15  # spreads of the pace: little enough to decide early, and too much to use at all
@@ -62,8 +62,10 @@ def _guess_sample_format(data: bytes) -> str:
     for name in _LIKELY_FORMATS:
         with np.errstate(all="ignore"):
             samples = pcm.decode(data, name)
-            if len(samples) < 2 or (np.abs(samples).max() < 4 and _step(samples, 1) < _NOISE_STEP):
+            if len(samples) < 2 or (np.abs(samples).max() < 4 and _step(samples, 1) < _CLEAR_STEP):
                 return name
+    if _step(halves, 1) < _LOUD_STEP:
+        return "S16LE"
     raise RecordingError(
         "the audio has no AudioInfo, and looks compressed but not MP3; if it is PCM, set sample_format"
     )

@@ -40,6 +40,12 @@ def frame_at(data: bytes, start: int) -> Frame | None:
     return Frame(rate, 1 if data[start + 3] >> 6 == 3 else 2, samples, size)
 
 
+def starts_with_frames(data: bytes) -> bool:
+    """A quick hint: whether `data` is one whole frame, or starts with two."""
+    frame = frame_at(data, 0)
+    return frame is not None and (frame.size == len(data) or frame_at(data, frame.size) is not None)
+
+
 def find_stream(data: bytes) -> tuple[Frame | None, bool]:
     """Look for frames that follow one another. Return the first, and whether more data could change the answer."""
     undecided = len(data) < _LONGEST_FRAME + 4 or data.startswith(b"ID3")

@@ -1,7 +1,10 @@
 """Folders, archives and lone files, each as a set of named files."""
 
+import io
 import lzma
+import shutil
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
@@ -31,6 +34,18 @@ class Bundle(ABC):
 
     @abstractmethod
     def open(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
+
+    @contextmanager
+    def open_on_disk(self, name: str) -> Iterator[IO[bytes]]:
+        """A member as a file with a descriptor."""
+        with self.open(name) as member:
+            if isinstance(getattr(member, "raw", None), io.FileIO):
+                yield member
+                return
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(member, copy)
+                copy.seek(0)
+                yield copy
 
     def location(self, name: str) -> Path:
         """The file on disk that holds a member."""
@@ -93,6 +108,9 @@ class _Tar(Bundle):
                     self._entries[entry.name] = entry
                 # tarfile would otherwise remember every camera image.
                 archive.members.clear()  # type: ignore[attr-defined]
+            # tarfile takes a file that stops between two members for a whole one.
+            if archive.fileobj.tell() < archive.offset + tarfile.BLOCKSIZE:
+                raise EOFError("it has no end marker")
         super().__init__(path, list(self._entries))
 
     @contextmanager

@@ -26,6 +26,8 @@ class FileRecording(Recording):
         self._bundle = bundle
         tables = {member: name for member, name in bundle.members.items() if member.name == "data.csv"}
         sounds = {member: name for member, name in bundle.members.items() if member.name in SOUND_NAMES}
+        # Results may have been saved in a folder inside the scene's.
+        sounds = {member: name for member, name in sounds.items() if len(member.parts) == 1} or sounds
         imus = [member for member in tables if member.parent.name.startswith("imu")]
         self._check_single({member.parent.parent for member in imus})
         self._check_single({member.parent for member in sounds})
@@ -76,7 +78,7 @@ class FileRecording(Recording):
             raise RecordingError(f"{self.path} is not a bag, and has no topic {settings.topic or settings.motor_topic}")
         motors = self._motor_blocks(self._motors) if self._motors and not settings.motor_topic else iter(())
         waiting = next(motors, None)
-        with self._bundle.open(self._sounds[0]) as file:
+        with self._bundle.open_on_disk(self._sounds[0]) as file:
             for sound in sound_blocks(file, settings.channel, self._bundle.label(self._sounds[0])):
                 end = sound.time + len(sound.samples) / sound.rate
                 while waiting and (due := int(np.searchsorted(waiting.times, end, side="right"))):

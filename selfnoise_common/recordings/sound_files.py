@@ -1,6 +1,7 @@
 """Reading one channel of a sound file."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from typing import IO
@@ -18,7 +19,8 @@ _log = logging.getLogger(__name__)
 
 def sound_blocks(file: IO[bytes], channel: int, source: str) -> Iterator[Sound]:
     try:
-        sound = soundfile.SoundFile(file)
+        # By descriptor: a file object is read through callbacks, in which Ctrl-C would pass for the end of the file.
+        sound = soundfile.SoundFile(os.dup(file.fileno()))
     except soundfile.LibsndfileError as error:
         raise RecordingError(f"{source} is damaged, or is not a recording: {error.error_string}") from error
     with sound:

@@ -1,4 +1,5 @@
 import shutil
+import tarfile
 import zipfile
 from decimal import Decimal
 
@@ -71,6 +72,17 @@ def test_a_truncated_archive(folder, form):
     path.write_bytes(path.read_bytes()[:30_000])
     with pytest.raises(RecordingError, match="truncated"):
         open_recording(path).imu()
+
+
+def test_a_tar_that_stops_between_members(folder):
+    path = folder.with_name("cut.tar")
+    with tarfile.open(path, "w") as archive:
+        archive.add(folder / "audio.flac", "audio.flac")
+        end = archive.offset
+        archive.add(folder / "motors.csv", "motors.csv")
+    path.write_bytes(path.read_bytes()[:end])
+    with pytest.raises(RecordingError, match="truncated"):
+        open_recording(path)
 
 
 def test_truncated_sound(folder, caplog):

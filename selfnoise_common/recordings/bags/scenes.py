@@ -20,7 +20,7 @@ from selfnoise_common.samples import MotorSamples, Sound
 
 _MOTOR_DELAY = 1.0  # s by which motor data may have reached the bag after the sound that it belongs to
 _JUMP_BACK = 0.5  # s
-_MAX_WAITING = 4096  # motor messages
+_BLOCK = 1024  # motor messages
 _log = logging.getLogger(__name__)
 
 Moment = tuple[int, float]  # how often the bag's time has jumped back, and that time in s
@@ -37,10 +37,13 @@ def scene_blocks(bag: Bag, settings: SceneSettings) -> Iterator[Sound | MotorSam
         if rate not in (0, sound.rate):
             raise RecordingError(f"{bag.path}: {topic} changes from {rate} to {sound.rate} Hz after {seconds:.1f} s")
         rate, duration = sound.rate, len(sound.samples) / sound.rate
-        due: deque[MotorSamples] = deque(maxlen=_MAX_WAITING)
+        due: list[MotorSamples] = []
         while waiting and (waiting[0] <= (lap, arrival) or _is_late_for(sound, (lap, arrival), *waiting)):
             due.append(waiting[1])
             waiting = next(motors, None)
+            if len(due) == _BLOCK:
+                yield join_motors(due)
+                due = []
         if due:
             yield join_motors(due)
         yield sound
