@@ -17,6 +17,7 @@ _OTHER_CLOCK = 5.0  # s; no queue holds data for so long
 _LATE = 0.15  # s beyond the usual interval
 _SLOW = 0.095  # s between readings
 _MAX_LAYOUTS = 64
+_THROTTLE_UNITS, _MEASURED_UNITS = ("command", "rad/s"), ("rad", "rad/s", "rpm")
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,9 @@ def name_some(names: Sequence[str]) -> str:
 class MotorTracker:
     """The recent readings of the motors `names`, and their speeds at any time that those cover.
 
-    Readings are matched by name, and may come from several publishers in any order. Of the `throttles` only commands
-    are used, and of the others only positions and speeds. The history holds the last batch and 6 s or more before it.
+    Readings are matched by name, and may come from several publishers in any order. The `throttles` are known by their
+    commands, which may be labelled rad/s, as JointState has no field for them. The history holds the last batch of
+    readings and 6 s or more before it.
     """
 
     def __init__(self, names: Sequence[str], throttles: Collection[str] = ()) -> None:
@@ -113,7 +115,7 @@ class MotorTracker:
         first_rows = {name: 2 * index for index, name in enumerate(self.names)}
         rows = [
             first_rows[name] + (unit != "rad")
-            if name in first_rows and (unit == "command") == (name in self._throttles)
+            if name in first_rows and unit in (_THROTTLE_UNITS if name in self._throttles else _MEASURED_UNITS)
             else -1
             for name, unit in zip(samples.names, samples.units, strict=True)
         ]

@@ -12,8 +12,9 @@ from selfnoise_common.arrays import Floats, Integers
 from selfnoise_common.jit import kernel
 
 KEPT = 2048  # readings that a row always keeps: 6 s or more
-_LEAST_STEP = 0.003  # s; closer readings are repeats, or say nothing new about a frame of sound
+_LEAST_STEP = 0.0031  # s; closer readings are repeats, or say nothing new about a frame of sound
 _RESTART = 0.5  # s; a stamp further back than this is a clock that has jumped, not a reading out of order
+_ROUNDING = 1.3e-5  # s; stamps counted from 1970 must fall on the same side of a frame's end as those counted from 0
 _LARGEST = 1e9  # beyond any position, speed or command
 _POSITION_REACH, _SPEED_REACH = 0.06, 0.04  # s, on each side of the time asked for
 _COASTING = 0.15  # s for which an acceleration is taken to last after the newest reading
@@ -85,7 +86,7 @@ def _fit(row: Floats, count: int, time: float, positions: bool) -> tuple[float, 
 
     Eq. 1 is the case of two positions. A parabola through more of them averages out the steps of a coarse encoder.
     """
-    after = _count_until(row, count, time)
+    after = _count_until(row, count, time + _ROUNDING)
     if after < 1 or count < 1 + positions:
         return np.nan, 0.0, 0.0
     interval = min(row[after - 1, 0] - row[after - 2, 0], LONGEST_INTERVAL) if after > 1 else LONGEST_INTERVAL
@@ -154,7 +155,7 @@ def estimate(readings: Floats, counts: Integers, times: Floats, until: Floats, m
             speed, acceleration, deviation = np.nan, 0.0, 0.0
             newest[m] = -np.inf
             for r in range(2 * m + 1, 2 * m - 1, -1):
-                count = _count_until(readings[r], counts[r], until[t])
+                count = _count_until(readings[r], counts[r], until[t] + _ROUNDING)
                 # Some drivers fill the velocities with zeros, so a zero gives way to the positions.
                 if count > 0 and not abs(speed) > 0:
                     newest[m] = max(newest[m], readings[r, count - 1, 0])

@@ -1,0 +1,234 @@
+"""Finding each motor's map from speed to frequency (Eq. 2), and the lag of the sound.
+
+A line that follows a motor stays at one order: one ratio of frequency to speed. On a logarithmic frequency axis,
+shifting each frame by its speed and adding up the frames therefore shows every order at once, and the fundamental is
+the order whose multiples stand out most. Motors are taken strongest first, and each one's lines are then erased, so
+that a silent motor cannot claim those of another that moves with it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from egonoise_node.motors import MAX_RATIO, FrequencyMap
+from egonoise_node.noise_model.peaks import NEIGHBOURS, comb_salience, find_salience
+from egonoise_node.noise_model.robot import HARMONICS
+from egonoise_node.stft import BIN_WIDTH, BINS
+from egonoise_node.training.calibration.frames import Frames, thin
+from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.jit import kernel
+
+_STEP = 0.002  # of the logarithmic axis: one bin at the top of the spectrum
+_AXIS = np.exp(np.arange(np.log(2), np.log(BINS - 2), _STEP))  # bins
+_SLOWEST = 0.12  # of the top speed; slower frames are left out
+_MULTIPLES = np.round(np.log(np.arange(1, HARMONICS + 1)) / _STEP).astype(np.int64)
+_MOST_FRAMES = 1200
+_LAGS = (0.0, 0.05, 0.1, 0.17)  # s, tried beside the lag of the loudness
+_STEADY = 0.004  # a speed that varies less, relative to itself, cannot be told from a constant one
+_CLEAR = 3.0  # standard deviations at which one line counts
+_LEAST_SCORE = 5.0
+_ABOVE_CHANCE = 1.4
+
+
+@kernel
+def _add_shifted(salience: Floats, shifts: Integers, sums: Floats) -> None:
+    for t in range(len(shifts)):
+        if shifts[t] >= 0:
+            target = sums[shifts[t] :]
+            for n in range(salience.shape[1]):
+                target[n] += salience[t, n]
+
+
+@dataclass(frozen=True)
+class _Comb:
+    """A candidate map, and the evidence for each of its harmonics in standard deviations."""
+
+    score: float
+    map: FrequencyMap
+    lag: float
+    evidence: Floats
+
+
+class _Search:
+    def __init__(self, frames: Frames) -> None:
+        self._frames, self._chosen = frames, thin(len(frames.power), _MOST_FRAMES)
+        power = np.ascontiguousarray(frames.power[self._chosen])
+        self._salience = np.empty_like(power)
+        find_salience(power, NEIGHBOURS, self._salience)
+        self._speeds: dict[float, Floats] = {}
+        self._resample()
+
+    def speeds(self, motor: int, lag: float) -> Floats:
+        if lag not in self._speeds:
+            self._speeds[lag] = np.nan_to_num(self._frames.motion(lag, self._chosen)[:, :, 0])
+        return self._speeds[lag][:, motor]
+
+    def _resample(self) -> None:
+        below, part = _AXIS.astype(np.int64), (_AXIS % 1).astype(np.float32)
+        # Lines that never move, from a fan or the mains, belong to no motor whose speed varies.
+        self._constant = self._salience.mean(axis=0)
+        self._moving = self._salience - self._constant
+        self._logarithmic = self._moving.take(below, axis=1) * (1 - part) + self._moving.take(below + 1, axis=1) * part
+
+    def _orders(self, drive: Floats) -> tuple[Floats, float]:
+        """The evidence for a line at each point of `_AXIS` and beyond, when `drive` is at the value also returned."""
+        top = float(np.quantile(drive[drive > 0], 0.98))
+        used = (drive > _SLOWEST * top) & (drive < 1.5 * top)
+        top = float(drive[used].max())
+        shifts = np.where(used, np.log(top / np.maximum(drive, 1e-3 * top)) / _STEP + 0.5, -1).astype(np.int64)
+        sums = np.zeros(len(_AXIS) + shifts.max(), np.float32)
+        _add_shifted(self._logarithmic, shifts, sums)
+        counts = np.cumsum(np.bincount(shifts[used], minlength=len(sums)))
+        counts[len(_AXIS) :] -= counts[: -len(_AXIS)].copy()
+        orders = sums / np.sqrt(counts + 10)
+        if _is_steady(drive):
+            orders = np.interp(_AXIS, np.arange(BINS), self._constant - np.median(self._constant))
+        # Low frequencies fill most of the axis but few bins, so the spread is measured over evenly spaced bins.
+        even = orders[np.searchsorted(_AXIS, np.arange(3, BINS - 3))]
+        return orders / (1.48 * np.median(np.abs(even)) + 1e-9), top
+
+    def _best_comb(self, speeds: Floats, shift: float, lag: float) -> _Comb:
+        """The best map of the form slope · (speed + `shift`)."""
+        drive = np.where(speeds > 0, np.maximum(speeds + shift, 0), 0)
+        if np.count_nonzero(drive) < 8:
+            return _Comb(0.0, FrequencyMap(0.0), lag, np.zeros(HARMONICS))
+        orders, top = self._orders(drive)
+        padded = np.concatenate([orders, np.zeros(_MULTIPLES[-1])]).astype(np.float32)
+        total, scores = np.zeros(len(_AXIS), np.float32), np.zeros(len(_AXIS), np.float32)
+        for count, multiple in enumerate(_MULTIPLES, 1):
+            total += padded[multiple : multiple + len(_AXIS)]
+            np.maximum(scores, total * count**-0.5, out=scores)
+        best = int(scores.argmax())
+        score = float(scores[best])
+        # Blades or gear teeth can make every second or third harmonic far louder than those between.
+        for divisor in (2, 2, 3, 5, 7):
+            lower = best - int(_MULTIPLES[divisor - 1])
+            between = padded[max(lower, 0) + _MULTIPLES][np.arange(1, HARMONICS + 1) % divisor > 0]
+            if lower >= 0 and np.sort(between[: 3 * divisor + 6])[-3] > _CLEAR:
+                best = lower
+        slope = float(_AXIS[best]) * BIN_WIDTH / top
+        return _Comb(score, FrequencyMap(slope, slope * shift), lag, padded[best + _MULTIPLES])
+
+    def scan(self, motor: int, lags: list[float]) -> _Comb:
+        combs = [
+            self._best_comb(self.speeds(motor, lag), shift, lag) for lag in lags for shift in self._shifts(motor, lag)
+        ]
+        return max(combs, key=lambda comb: comb.score)
+
+    def _shifts(self, motor: int, lag: float) -> list[float]:
+        """What to add to a speed to make it proportional to the frequency: nothing, unless it is a throttle."""
+        speeds = self.speeds(motor, lag)
+        if self._frames.names[motor] not in self._frames.throttles or _is_steady(speeds):
+            return [0.0]
+        # The elasticity is the relative change in frequency per relative change in throttle.
+        middle, spread = float(np.median(speeds[speeds > 0])), float(speeds[speeds > 0].std())
+        count = int(np.clip(spread / middle / 0.001, 8, 90))
+        return [middle * (1 / elasticity - 1) for elasticity in np.linspace(0.2**0.5, 3.5**0.5, count) ** 2]
+
+    def is_real(self, motor: int, comb: _Comb) -> bool:
+        """Whether a comb beats those found with the same speeds at the wrong times."""
+        if not comb.score > _LEAST_SCORE or comb.map.ratio > MAX_RATIO:
+            return False
+        speeds, shift = self.speeds(motor, comb.lag), comb.map.offset / comb.map.slope
+        if _is_steady(speeds):
+            return np.count_nonzero(comb.evidence > _CLEAR) >= 3
+        wrong = [np.roll(speeds[::-1], int(part * len(speeds))) for part in (0.0, 0.19, 0.41, 0.58, 0.83)]
+        return comb.score > _ABOVE_CHANCE * np.median([self._best_comb(w, shift, 0.0).score for w in wrong])
+
+    def given(self, motor: int, ratio: float, lags: list[float]) -> _Comb:
+        """The comb of a known ratio, at the best of `lags`."""
+        known, combs = FrequencyMap.from_ratio(ratio), []
+        for lag in lags:
+            evidence, speeds = np.zeros(HARMONICS), self.speeds(motor, lag)
+            if np.count_nonzero(speeds) >= 8:
+                orders, top = self._orders(speeds)
+                places = np.log(known.slope * top / BIN_WIDTH / _AXIS[0]) / _STEP + _MULTIPLES
+                evidence = np.interp(places, np.arange(len(orders)), orders, left=0, right=0)
+            score = float((np.cumsum(evidence) / np.sqrt(np.arange(1, HARMONICS + 1))).max())
+            combs.append(_Comb(score, known, lag, evidence))
+        return max(combs, key=lambda comb: comb.score)
+
+    def refine(self, motor: int, comb: _Comb, free_map: bool, free_lag: bool) -> _Comb:
+        """Climb from a point of the grid to the best fit nearby."""
+        start = self.speeds(motor, comb.lag)
+        steady, weights = _is_steady(start), np.clip(comb.evidence - 1, 0, 10).astype(np.float32)
+        middle = float(np.median(start[start > 0]))
+        pitch, salience = comb.map.slope * middle + comb.map.offset, self._salience if steady else self._moving
+        free_tilt = free_map and not steady and self._frames.names[motor] in self._frames.throttles
+        steps = np.diag([0.002, 0.02, 0.015])[[free_map, free_tilt, free_lag and not steady]]
+        if not len(steps):
+            return comb
+
+        def moved(point: Floats) -> _Comb:
+            stretch, tilt, delay = (point @ steps).tolist()
+            slope = comb.map.slope * float(np.exp(stretch + tilt))
+            offset = pitch * float(np.exp(stretch)) - slope * middle if free_tilt else 0.0
+            return _Comb(comb.score, FrequencyMap(slope, offset), round(comb.lag + delay, 3), comb.evidence)
+
+        def misfit(point: Floats) -> float:
+            trial = moved(point)
+            return -comb_salience(salience, trial.map(self.speeds(motor, trial.lag)) / BIN_WIDTH, weights)
+
+        simplex = np.vstack([np.zeros(len(steps)), np.eye(len(steps))])
+        options = {"initial_simplex": simplex, "xatol": 0.05, "fatol": np.inf, "maxfev": 80}
+        return moved(minimize(misfit, simplex[0], method="Nelder-Mead", options=options).x)
+
+    def erase(self, motor: int, comb: _Comb) -> None:
+        pitches = comb.map(self.speeds(motor, comb.lag))[:, None] / BIN_WIDTH
+        harmonics = np.maximum(np.rint(np.arange(BINS) / np.maximum(pitches, 1e-3)), 1)
+        heard = np.append(comb.evidence > _CLEAR / 2, False)[np.minimum(harmonics, HARMONICS + 1).astype(np.int64) - 1]
+        # A line also lowers the salience of its neighbours, so those are levelled too.
+        near = heard & (pitches > 1.5) & (np.abs(np.arange(BINS) - harmonics * pitches) < 6)
+        phases = np.rint(np.clip(np.arange(BINS) - harmonics * pitches, -6, 6) * 2 + 12)
+        cells = (phases + 25 * harmonics + 25 * (HARMONICS + 1) * np.minimum(pitches // 2, 8))[near].astype(np.int64)
+        means = np.bincount(cells, self._salience[near]) / np.maximum(np.bincount(cells), 1)
+        self._salience[near] -= means[cells]
+        self._resample()
+
+
+def _is_steady(speeds: Floats) -> bool:
+    return bool(speeds.std() <= _STEADY * speeds.mean())
+
+
+def search_maps(frames: Frames, ratios: Mapping[str, float], lag: float) -> tuple[dict[str, FrequencyMap], float]:
+    """The maps of the motors whose lines are heard or whose `ratios` are given, strongest first, and the lag.
+
+    The `lag` passed in is a first guess, and is returned if no line says otherwise.
+    """
+    search, lags = _Search(frames), [lag, *(other for other in _LAGS if abs(other - lag) > 0.015)]
+
+    def scan(motor: int) -> _Comb:
+        name = frames.names[motor]
+        return search.given(motor, ratios[name], lags) if name in ratios else search.scan(motor, lags)
+
+    maps: dict[str, FrequencyMap] = {}
+    waiting = {motor: scan(motor) for motor in range(len(frames.names))}
+    outdated: set[int] = set()
+    while waiting:
+        motor = max(waiting, key=lambda index: waiting[index].score)
+        name = frames.names[motor]
+        if motor in outdated:
+            outdated.remove(motor)
+            waiting[motor] = scan(motor)
+            continue
+        comb = waiting.pop(motor)
+        if DEBUG:
+            print(
+                name,
+                round(comb.score, 1),
+                comb.map,
+                comb.lag,
+                search.is_real(motor, comb),
+                comb.evidence[:24].round().astype(int),
+            )
+        if comb.score > _LEAST_SCORE if name in ratios else search.is_real(motor, comb):
+            comb = search.refine(motor, comb, free_map=name not in ratios, free_lag=not maps)
+            maps[name], lags, outdated = comb.map, [comb.lag], set(waiting)
+            if waiting:
+                search.erase(motor, comb)
+    return maps | {name: FrequencyMap.from_ratio(ratio) for name, ratio in ratios.items()}, lags[0]
+
+
+DEBUG = False
