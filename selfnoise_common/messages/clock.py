@@ -109,7 +109,8 @@ class AudioClock:
         return expected + correction
 
     def _open_window(self) -> None:
-        self._least, self._span = math.inf, 0.0
+        self._least: float = math.inf  # s, the delay of its most punctual chunk
+        self._span: float = 0.0
 
     def _count_gap(self, seconds: float) -> None:
         self.gaps += 1

@@ -66,4 +66,5 @@ def _speed_controllers(message: Message, time: float) -> MotorSamples | None:
         stamps = np.array([stamp_seconds(item) for item in items])
         speeds[0, stamps < stamps.max()] = np.nan
     names = tuple(f"esc{number + 1}" for number in range(len(items)))
-    return MotorSamples(names, ("rpm",) * len(items), np.array([time]), speeds)
+    rpm: MotorUnit = "rpm"
+    return MotorSamples(names, (rpm,) * len(items), np.array([time]), speeds)

@@ -1,7 +1,7 @@
 """Recognising MP3 anywhere in a stream, and decoding it frame by frame."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Mp3Stream:
         self.first = first
         self.skipped = 0  # bytes since the last frame
         self._av = av
-        self._codec = av.AudioCodecContext.create("mp3float", "r")
+        self._codec: Any = av.CodecContext.create("mp3float", "r")
         self._rest = b""
 
     def decode(self, data: bytes, channel: int) -> Floats:
@@ -98,6 +98,6 @@ class Mp3Stream:
             return np.zeros(0, np.float32)  # a file's table of contents, dressed as a frame
         try:
             (frame,) = self._codec.decode(self._av.Packet(data))
-            return np.frombuffer(frame.planes[channel], np.float32, self.first.samples)  # type: ignore[attr-defined]
+            return np.frombuffer(frame.planes[channel], np.float32, self.first.samples)
         except (self._av.FFmpegError, ValueError):
             return np.zeros(self.first.samples, np.float32)  # a damaged frame still takes its time

@@ -179,7 +179,8 @@ def _is_number(cell: str) -> bool:
 
 def _is_data(cells: list[str]) -> bool:
     numbers = sum(map(_is_number, cells))
-    words = sum(cell.lower() not in _MISSING for cell in cells) - numbers
+    # A number that is spelt wrongly is no word, so its row is refused and not passed over as a title.
+    words = sum(any(map(str.isalpha, cell)) and cell.lower() not in _MISSING and not _is_number(cell) for cell in cells)
     return len(cells) > 1 and numbers > words and not _COMMENT.match(cells[0])
 
 

@@ -112,6 +112,7 @@ def test_motors_with_other_units_gaps_and_remarks(header):
     ("text", "cause"),
     [
         ("0,1\n", "no header"),
+        ("time [s],a [rad],b [rad]\n0,(1),(2)\n1,1,2\n", "line 2: .* is not a plain number"),
         ("time [s],knee\n0,1\n", "'knee' needs one of the units"),
         ("time [s],a [rad],a [rad]\n0,1,2\n", "two columns for the motor 'a'"),
         ("time [s]" + "".join(f",m{k} [rpm]" for k in range(65)) + "\n0" + ",1" * 65, "limit is 64"),

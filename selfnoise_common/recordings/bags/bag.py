@@ -7,7 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rosbags.serde import SerdeError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.messages.headers import Message

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -80,13 +81,13 @@ class BagRecording(Recording):
             order = ">" if encoding == b"\0\0" else "<"
             padding = 0 if ros1 else (size - 4) % 8
             # The stamp follows four bytes: ROS 1's sequence number, or ROS 2's mark of the encoding.
-            layout = {
+            layout: Any = {
                 "names": ["stamp", "numbers"],
                 "formats": [f"2{order}u4" if ros1 else f"2{order}i4", f"{_IMU_NUMBERS}{order}f8"],
                 "offsets": [4, size - padding - 8 * _IMU_NUMBERS],
                 "itemsize": size,
             }
-            rows = np.frombuffer(b"".join(payloads), np.dtype(layout))  # type: ignore[call-overload]
+            rows = np.frombuffer(b"".join(payloads), np.dtype(layout))
             arrivals += times
             stamps.append(rows["stamp"].astype(np.int64) @ [10**9, 1])
             numbers.append(rows["numbers"])
