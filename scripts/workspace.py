@@ -1,0 +1,157 @@
+"""Bring the checkout's workspace up to date, and print its path. Standard library only: nothing is installed yet.
+
+A workspace holds a virtual environment and a colcon build. It uses the sourced ROS 2 if there is one, and the
+community's wheels otherwise. Each step runs again only when the files that it depends on change.
+"""
+
+import fcntl
+import hashlib
+import importlib.metadata
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+REQUIREMENTS = ROOT / "requirements"
+DISTRIBUTION = os.environ.get("ROS_DISTRO", "")
+WORKSPACE = ROOT / ".workspace" / (DISTRIBUTION or "wheels")
+VENV = WORKSPACE / "venv"
+LOG = WORKSPACE / "set-up.log"
+
+INTERFACE_MANIFEST = """<package format="3">
+  <name>{name}</name><version>0.0.0</version><description>Stands in for a driver's messages.</description>
+  <maintainer email="maintainers@selfnoise.invalid">selfnoise</maintainer><license>Apache-2.0</license>
+  <member_of_group>rosidl_interface_packages</member_of_group><export><build_type>ament_cmake</build_type></export>
+</package>
+"""
+INTERFACE_BUILD = """cmake_minimum_required(VERSION 3.20)
+project({name})
+foreach(package ament_cmake rosidl_default_generators std_msgs geometry_msgs)
+  find_package(${{package}} REQUIRED)
+endforeach()
+file(GLOB messages RELATIVE ${{PROJECT_SOURCE_DIR}} msg/*.msg)
+rosidl_generate_interfaces({name} ${{messages}} DEPENDENCIES std_msgs geometry_msgs)
+ament_package()
+"""
+
+
+def check_machine() -> None:
+    without_ros = "Without ROS, `pip install .` still gives the selfnoise command."
+    if sys.platform != "linux":
+        sys.exit(f"selfnoise: the nodes need Linux, and this is {platform.system()}. {without_ros}")
+    if not DISTRIBUTION and not (platform.machine() == "x86_64" and (3, 10) <= sys.version_info[:2] <= (3, 13)):
+        sys.exit(
+            f"selfnoise: the ROS 2 wheels need x86-64 and Python 3.10 to 3.13, not {platform.machine()} and "
+            f"{platform.python_version()}. Source ROS 2 Jazzy or later, or set PYTHON to another Python. {without_ros}"
+        )
+    missing = [tool for tool in ("cc", "c++", "make", "cmake") if not shutil.which(tool)]
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        missing.append("the Python headers")
+    if missing:
+        sys.exit(
+            f"selfnoise: building the ROS messages needs {', '.join(missing)}. "
+            "On Debian or Ubuntu: sudo apt install build-essential cmake python3-dev python3-venv"
+        )
+
+
+def run(*command: str | Path) -> None:
+    environment = os.environ | {
+        "PATH": f"{VENV / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "AMENT_PREFIX_PATH": os.environ.get("AMENT_PREFIX_PATH", str(VENV)),
+        "CMAKE_PREFIX_PATH": os.environ.get("CMAKE_PREFIX_PATH", str(VENV)),
+        "VIRTUAL_ENV": str(VENV),
+    }
+    with LOG.open("a") as log:
+        status = subprocess.run(command, cwd=WORKSPACE, env=environment, stdout=log, stderr=log).returncode
+    if status:
+        print(*LOG.read_text(errors="replace").splitlines()[-15:], sep="\n", file=sys.stderr)
+        sys.exit(f"selfnoise: the set-up failed; its whole output is in {LOG}")
+
+
+def install_libraries() -> None:
+    pins = (REQUIREMENTS / "pins.txt").read_text()
+    wanted = ["-r", str(REQUIREMENTS / "development.txt")]
+    if DISTRIBUTION:
+        # A distribution's messages are compiled against its numpy, and its scipy and matplotlib go with that.
+        pins = re.sub(r"(?m)^(numpy|scipy|matplotlib|contourpy|scikit-learn)==.*\n", "", pins)
+        pins += f"numpy=={importlib.metadata.version('numpy')}\n"
+    else:
+        wanted += ["-r", str(REQUIREMENTS / "ros-wheels.txt")]
+    (WORKSPACE / "pins.txt").write_text(pins)
+    run(sys.executable, "-m", "venv", *(["--system-site-packages"] if DISTRIBUTION else []), VENV)
+    run(VENV / "bin/python", "-m", "pip", "install", "--constraint", "pins.txt", *wanted)
+    repair_include_paths(VENV)
+
+
+def repair_include_paths(venv: Path) -> None:
+    """The ROS wheels' CMake files name the Python and numpy headers of the machine that built them."""
+    packages = sysconfig.get_path("purelib", "posix_prefix", {"base": str(venv)})
+    for path in venv.glob("share/*/cmake/*_pyExport.cmake"):
+        text = re.sub(r'/opt/python/[^;"]*/include/python[\d.]+', sysconfig.get_path("include"), path.read_text())
+        headers = next(Path(packages).glob("numpy/*core/include"))
+        path.write_text(re.sub(r'/opt/python/[^;"]*/numpy/_?core/include', str(headers), text))
+
+
+def colcon(name: str, install: str, sources: Iterable[Path]) -> None:
+    places = ["--build-base", f"build/{name}", "--install-base", install, "--paths", *sources]
+    python = f"-DPython3_EXECUTABLE={VENV / 'bin/python'}"
+    shutil.rmtree(WORKSPACE / "build" / name, ignore_errors=True)
+    run(VENV / "bin/python", "-m", "colcon", "build", "--symlink-install", *places, "--cmake-args", python)
+
+
+def is_installed(package: str) -> bool:
+    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    return bool(DISTRIBUTION) and any(Path(prefix, "share", package).is_dir() for prefix in prefixes)
+
+
+def build_interfaces() -> None:
+    """Build the drivers' messages that ROS lacks. Two drivers share a package name, so one gets its own overlay."""
+    for family, install in (("base", "install"), ("mgonzs13", "install-mgonzs13")):
+        folder = WORKSPACE / "src" / family
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(ROOT / "interfaces" / family, folder)
+        packages = [path for path in folder.iterdir() if family != "base" or not is_installed(path.name)]
+        for package in packages:
+            (package / "package.xml").write_text(INTERFACE_MANIFEST.format(name=package.name))
+            (package / "CMakeLists.txt").write_text(INTERFACE_BUILD.format(name=package.name))
+        if packages:
+            colcon(family, install, packages)
+
+
+def build_package() -> None:
+    colcon("selfnoise", "install", [ROOT])
+
+
+def update(step: Callable[[], None], news: str, *patterns: str) -> None:
+    """Run `step` unless it has already succeeded, in this place, on the files that `patterns` match."""
+    paths = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
+    digest = hashlib.sha256(repr([(path, path.read_bytes()) for path in paths]).encode()).hexdigest()
+    stamp = WORKSPACE / f"{step.__name__}.done"
+    if stamp.exists() and stamp.read_text() == digest:
+        return
+    check_machine()
+    print(f"selfnoise: {news}", file=sys.stderr, flush=True)
+    stamp.unlink(missing_ok=True)
+    step()
+    stamp.write_text(digest)
+
+
+def main() -> None:
+    WORKSPACE.mkdir(parents=True, exist_ok=True)
+    with (WORKSPACE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        update(install_libraries, "installing the Python libraries (a few minutes, once)", "requirements/*.txt")
+        update(build_interfaces, "building the drivers' messages", "interfaces/*/*/msg/*.msg")
+        package = ("CMakeLists.txt", "package.xml", "msg/*", "config/*", "launch/*.py", "resource/*")
+        update(build_package, "building the ROS package", *package)
+    print(WORKSPACE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The demo: a recording through both running nodes, before and after."""

@@ -1,0 +1,1 @@
+"""Publishing a recording on the topics that the nodes listen to."""
