@@ -24,6 +24,9 @@ class AudioClock:
     at once if one is early, slowly if all are a little late (drift), and in one step if all are a chunk late (a loss).
     """
 
+    _least: float  # s, the delay of the most punctual chunk in the window
+    _span: float  # s that the window has lasted
+
     def __init__(self) -> None:
         self.gaps = 0
         self.lost_seconds = 0.0
@@ -109,8 +112,7 @@ class AudioClock:
         return expected + correction
 
     def _open_window(self) -> None:
-        self._least: float = math.inf  # s, the delay of its most punctual chunk
-        self._span: float = 0.0
+        self._least, self._span = math.inf, 0.0
 
     def _count_gap(self, seconds: float) -> None:
         self.gaps += 1

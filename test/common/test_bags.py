@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bag_builder import START, Messages, hum, pieces, write_bag
+from bag_builder import START, Messages, compressed, hum, pieces, write_bag
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import get_types_from_msg
 
@@ -142,6 +142,14 @@ def test_a_scene_with_a_lost_chunk_and_late_motors_written_topic_by_topic(tmp_pa
     heard = scene.sound.time + np.array([16, 64 - 8]) / 64
     assert np.interp(heard, scene.motors.times, scene.motors.values[:, 0]).tolist() == [16, 64]
     assert recording.scene(SceneSettings(motor_topic="none")).motors is None
+
+
+def test_mp3_with_no_info(tmp_path, caplog):
+    chunks = pieces(compressed(hum(44100, 2), 44100), 700)
+    entries = [("/audio", START + 2 * k / len(chunks), make.audio(chunk)) for k, chunk in enumerate(chunks)]
+    sound = open_recording(write_bag(tmp_path, "db3", entries)).scene().sound
+    assert (sound.rate, caplog.text) == (44100, "")
+    np.testing.assert_allclose(sound.samples[1105:][5000:80000], hum(44100, 2)[5000:80000], atol=0.03)
 
 
 def test_joints_split_over_publishers_are_matched_by_name(tmp_path):

@@ -89,7 +89,8 @@ class BagRecording(Recording):
             }
             rows = np.frombuffer(b"".join(payloads), np.dtype(layout))
             arrivals += times
-            stamps.append(rows["stamp"].astype(np.int64) @ [10**9, 1])
+            seconds, nanoseconds = rows["stamp"].astype(np.int64).T
+            stamps.append(seconds * 10**9 + nanoseconds)
             numbers.append(rows["numbers"])
             frame = frame or first.header.frame_id
         return np.array(arrivals, np.int64), np.concatenate(stamps), np.concatenate(numbers), frame or "imu"
