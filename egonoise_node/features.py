@@ -65,6 +65,15 @@ def _track_floor(values: Floats, memory: Floats, row: int, age: int, slowest: fl
 
 
 @kernel
+def _follow_level(mean: float, totals: Floats, age: int) -> float:
+    """The mean power of the last seconds, which forgets a bang or a change of gain sooner than a plain mean would."""
+    totals[2] = max(mean, 0.85 * totals[2])
+    frames = min(age + 1, 150 if totals[2] > 0.003 * totals[1] else 15)
+    totals[1] += (mean - totals[1]) / frames
+    return totals[1] + _TINY
+
+
+@kernel
 def _ratios(spectra: Spectra, noises: Floats, memory: Floats, out: Floats) -> None:
     bins, cells = np.zeros((5, stft.BINS), np.float32), np.empty((7, CELLS), np.float32)
     power, prior, excess = cells[0], cells[5], cells[6]
@@ -86,8 +95,7 @@ def _ratios(spectra: Spectra, noises: Floats, memory: Floats, out: Floats) -> No
             predicted += noise[0, c] + noise[1, c]
         known = np.float32(predicted > 0)
         totals[0] = age + 1 if age < 64 * _MINIMUM_PERIOD else age + 1 - _MINIMUM_PERIOD
-        totals[1] += (mean - totals[1]) / min(age + 1, 150)
-        level = totals[1] + _TINY
+        level = _follow_level(mean, totals, age)
         least = level * np.float32(1e-7)
         for c in range(CELLS):
             power[c] += least

@@ -57,7 +57,7 @@ def random_spectrum(rng: Generator) -> Floats:
     """An amplitude response (BINS,) of unit mean square: a band with slopes on either side, and resonances."""
     knee = rng.uniform(-3.5, 2)
     decibels = rng.uniform(-5, 1) * _OCTAVES - rng.uniform(0, 10) * np.maximum(_OCTAVES - knee, 0)
-    decibels -= rng.uniform(0, 12) * np.maximum(rng.uniform(-5.5, min(knee, 0.5)) - _OCTAVES, 0)
+    decibels -= rng.uniform(0, 14) * np.maximum(rng.uniform(-5.5, min(knee + 1, 1)) - _OCTAVES, 0)
     for _ in range(rng.integers(0, 8)):
         decibels += rng.uniform(-6, 14) / (1 + ((_OCTAVES - rng.uniform(-3.5, 2.8)) / log_uniform(rng, 0.03, 0.5)) ** 2)
     decibels += rng.uniform(0, 3) * wander(rng, stft.BINS, rng.uniform(2, 10))
@@ -113,7 +113,7 @@ def _speeds(kind: Kind, robot: Generator, take: Generator, points: int) -> list[
     if robot.random() < 0.25:
         hold = int(4 * span)
         throttle = uniform_filter1d(np.repeat(take.standard_normal(points // hold + 1), hold)[:points], 40)
-    steering, count = log_uniform(robot, 0.003, 0.05), robot.choice([1, 2, 4, 4, 4, 6])
+    steering, count = log_uniform(robot, 0.003, 0.05), robot.choice([1, 1, 2, 4, 4, 4, 6])
     return [
         np.exp(depth * throttle + steering * (robot.normal() + wander(take, points, span / 3))) for _ in range(count)
     ]
@@ -156,13 +156,13 @@ def simulate(kind: Kind, seconds: float, seed: int, take: int = 0) -> Simulation
     count = points * STEP
     centres = np.maximum((stft.frame_ends(length // stft.HOP) - stft.CENTRE_LAG) * CONTROL_RATE, 0).astype(int)
     speeds = _speeds(kind, robot, chance, points)
-    usual = log_uniform(robot, 40, 700) if kind == "arm" else log_uniform(robot, 45, 400)
+    usual = log_uniform(robot, 40, 700) if kind == "arm" else log_uniform(robot, 45, 500)
     blades = 1 if kind == "arm" else robot.choice([2, 2, 3])
     body, hiss = random_spectrum(robot), random_spectrum(robot)
     if robot.random() < 0.5:
         hiss = body * random_colour(robot, 4)
         hiss /= np.sqrt(np.mean(hiss**2))
-    tonal, growth = log_uniform(robot, 0.3, 4), robot.uniform(0.5, 1.5) if kind == "arm" else robot.uniform(1.5, 3)
+    tonal, growth = log_uniform(robot, 0.25, 5), robot.uniform(0.5, 1.5) if kind == "arm" else robot.uniform(1.5, 3)
     jitter, flutter = log_uniform(robot, 0.0005, 0.012), robot.uniform(0.05, 0.5)
     top, roll_off = log_uniform(robot, 8, 60), robot.uniform(-0.2, 1)
 

@@ -18,16 +18,17 @@ BINS = FRAME // 2 + 1
 BIN_WIDTH = RATE / FRAME  # Hz
 
 
-def _windows() -> tuple[Floats, Floats]:
-    rise = np.sin(np.pi / 2 * (np.arange(FRAME - HOP) + 0.5) / (FRAME - HOP))
-    root_hann = np.sin(np.pi * (np.arange(OVERLAP) + 0.5) / OVERLAP)
-    analysis = np.concatenate([rise, root_hann[HOP:]])
-    analysis /= np.linalg.norm(analysis)
-    return analysis.astype(np.float32), (root_hann**2 / analysis[-OVERLAP:]).astype(np.float32)
+def windows(hop: int) -> tuple[Floats, Floats]:
+    """The analysis (4 · hop,) and synthesis (2 · hop,) windows, scaled so that a sound's spectrum is that at `RATE`."""
+    rise = np.sin(np.pi / 2 * (np.arange(3 * hop) + 0.5) / (3 * hop))
+    root_hann = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop))
+    analysis = np.concatenate([rise, root_hann[hop:]])
+    analysis *= np.sqrt(HOP / hop) / np.linalg.norm(analysis)
+    return analysis.astype(np.float32), (root_hann**2 / analysis[-2 * hop :]).astype(np.float32)
 
 
-# (FRAME,) and (OVERLAP,). The first has unit energy: white noise of variance σ² has the power σ² in every bin.
-ANALYSIS_WINDOW, SYNTHESIS_WINDOW = _windows()
+# The first has unit energy: white noise of variance σ² has the power σ² in every bin.
+ANALYSIS_WINDOW, SYNTHESIS_WINDOW = windows(HOP)
 
 # How long before a frame's end its energy is centred, in s: the time whose motor speeds describe the frame.
 CENTRE_LAG = float(ANALYSIS_WINDOW**2 @ (FRAME - 0.5 - np.arange(FRAME))) / RATE

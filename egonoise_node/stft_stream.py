@@ -1,0 +1,52 @@
+"""The frames of `stft`, cut from a stream at any sample rate and joined again.
+
+Nothing is resampled. A frame lasts as long at every rate, so its bins are the same frequencies: a higher rate only adds
+bins above 8 kHz. That costs no delay, and keeps the top of the band.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from egonoise_node import stft
+from selfnoise_common.arrays import Floats, Spectra
+
+
+def hop_at(rate: int) -> int:
+    """Samples per hop. The 44.1 kHz family gives up 0.2% of a hop for a length whose FFT is fast."""
+    exact = rate * stft.HOP / stft.RATE
+    smooth = int(exact) // 16 * 16
+    return smooth if smooth > 0.997 * exact else round(exact)
+
+
+class FrameStream:
+    def __init__(self, rate: int) -> None:
+        self.hop = hop_at(rate)
+        self._analysis, self._synthesis = stft.windows(self.hop)
+        self._frame = np.zeros(len(self._analysis), np.float32)
+        self._tail = np.zeros(self.hop, np.float32)
+        self._filled = 0
+        self._started = False
+
+    def frames(self, samples: Floats) -> Iterator[tuple[int, Spectra]]:
+        """For each frame that `samples` complete: how many of them it took, and its spectrum of `BINS` or more."""
+        frame, hop, taken = self._frame, self.hop, 0
+        while taken < len(samples):
+            piece = samples[taken : taken + hop - self._filled]
+            start = len(frame) - hop + self._filled
+            frame[start : start + len(piece)] = piece
+            taken += len(piece)
+            self._filled += len(piece)
+            if self._filled == hop:
+                spectrum = np.fft.rfft(frame * self._analysis).astype(np.complex64, copy=False)
+                frame[:-hop], self._filled = frame[hop:], 0
+                if len(spectrum) < stft.BINS:
+                    spectrum = np.concatenate([spectrum, np.zeros(stft.BINS - len(spectrum), np.complex64)])
+                yield taken, spectrum
+
+    def join(self, spectrum: Spectra) -> Floats:
+        """The samples that this frame finishes: the hop before its last, or none for the first frame."""
+        end = np.fft.irfft(spectrum, len(self._frame))[-2 * self.hop :] * self._synthesis
+        finished, self._tail = self._tail + end[: self.hop], end[self.hop :]
+        started, self._started = self._started, True
+        return finished if started else finished[:0]
