@@ -46,6 +46,10 @@ class Alignment:
             attitudes = (Rotation.from_quat(attitudes[:, [1, 2, 3, 0]]) * self.mounting).as_quat()[:, [3, 0, 1, 2]]
         return Poses(truth.stamps + round(self.offset * 1e9), attitudes, truth.positions)
 
+    def summary(self) -> dict[str, object]:
+        """JSON data."""
+        return {"offset_s": self.offset, "mounting_wxyz": self.mounting.as_quat()[[3, 0, 1, 2]].tolist()}
+
     def __str__(self) -> str:
         if not self.measured:
             return "too little motion to align the truth, which is taken as it is"

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from dedrl_denoiser_node.network import CHANNELS, FRAME_PERIOD
-from dedrl_denoiser_node.training.losses import SPANS, Batch, increment_loss
+from dedrl_denoiser_node.training.losses import Batch, increment_loss
 from dedrl_denoiser_node.training.policy import Policy, noise_of, reward_of
 from dedrl_denoiser_node.training.settings import TrainingSettings
 from dedrl_denoiser_node.training.torch_network import TorchNetwork
+from dedrl_denoiser_node.training.tracks import SPANS
 
 LEARNING_RATE = 0.01
 WEIGHT_DECAY = 2.0

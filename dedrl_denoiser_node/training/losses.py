@@ -8,11 +8,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dedrl_denoiser_node.training.linear import LinearFit
-from dedrl_denoiser_node.training.tracks import Increments, Track
+from dedrl_denoiser_node.training.tracks import SPANS, STRIDE, Increments, Track
 from selfnoise_common.arrays import Floats
 
-SPANS = (10, 40, 160, 640)  # frames. A bias that ruins a flight hardly shows over a fraction of a second
-STRIDE = 5  # frames between the starts of increments
 _SOFTNESS = 0.1  # errors below this share of the usual one count quadratically, and larger ones linearly
 
 
@@ -45,7 +43,7 @@ class Batch:
         return (self.levers * change[:, :, None]).sum(dim=3).cumsum(dim=1)
 
     def usual_errors(self) -> Tensor:
-        """(S,) rad: each span's median error under the linear calibration, or the next shorter span's if it has none."""
+        """(S,) rad: each span's median error under the linear calibration, or a shorter span's if it has none."""
         usual = self.errors.new_full((len(SPANS),), 1e-5)
         for index in range(len(SPANS)):
             sizes = self.errors[:, :, index][self.training[:, :, index] > 0].norm(dim=1)

@@ -16,3 +16,12 @@ class TrainingSettings(Settings):
     seed: int = setting(0, "the seed of all that is random", bounds=(0, 2**32 - 1))
     steps: int = setting(200, "optimiser steps, in both phases together", bounds=(1, 1_000_000))
     memory: bool = setting(True, "let the network remember what it has seen of a run's bias")
+
+
+@dataclass(frozen=True)
+class SourceSettings(Settings):
+    """Where a recording's IMU and ground truth are, for training and for evaluation."""
+
+    topic: str = setting("", "the IMU's topic, if a bag has several")
+    truth_topic: str = setting("", "the ground truth's topic, if a bag has several")
+    align: bool = setting(True, "estimate the truth's time offset and mounting rotation, and take them off")

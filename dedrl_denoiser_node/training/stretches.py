@@ -13,6 +13,8 @@ from selfnoise_common.samples import ImuSamples, Poses
 
 _IMU_GAP = 5.0  # mean steps
 _TRUTH_GAP = 2.5  # median steps
+_FASTEST = 100.0  # rad/s
+_HARDEST = 2000.0  # m/s²
 
 
 def seconds(stamps: Integers, origin: int) -> Floats:
@@ -24,8 +26,9 @@ def rows_of(imu: ImuSamples, rows: slice | Integers | Booleans) -> ImuSamples:
 
 
 def usable_rows(imu: ImuSamples) -> Integers:
-    """The rows that are finite and whose stamps rise. A stamp that is far ahead of its neighbours is left out."""
-    rows = np.flatnonzero(np.isfinite(imu.rates).all(axis=1) & np.isfinite(imu.accelerations).all(axis=1))
+    """The rows with possible readings and rising stamps. A stamp that is far from its neighbours is left out."""
+    sane = (np.abs(imu.rates) < _FASTEST) & (np.abs(imu.accelerations) < _HARDEST)
+    rows = np.flatnonzero(sane.all(axis=1))
     stamps = imu.stamps[rows]
     rows = rows[np.abs(stamps - median_filter(stamps, 5, mode="nearest")) < LONGEST_STEP * 1e9]
     stamps = imu.stamps[rows]

@@ -18,6 +18,8 @@ from dedrl_denoiser_node.training.stretches import Truth, integrate, logarithm, 
 from selfnoise_common.arrays import Booleans, Floats, Integers
 from selfnoise_common.samples import ImuSamples, Poses
 
+SPANS = (10, 40, 160, 640)  # frames. A bias that ruins a flight hardly shows over a fraction of a second
+STRIDE = 5  # frames between the starts of increments
 VALIDATION_SHARE = 0.15
 _LONGEST_TRACK = 240.0  # s
 _SHORTEST_TRACK = 2.0  # s
