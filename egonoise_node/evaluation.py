@@ -1,17 +1,29 @@
 """Mixing ego-noise with speech, and measuring how much of the speech a suppressor gives back."""
 
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import soxr
 from pystoi import stoi
 from scipy import fft, linalg
 
 from selfnoise_common.arrays import Floats
+from selfnoise_common.errors import RecordingError
 from selfnoise_common.samples import Scene
+from selfnoise_common.settings import Settings, setting
 
+MIN_SECONDS, MAX_SECONDS = 1.0, 300.0  # of noise
 MAX_DECIBELS = 100.0  # Ratios past this, either way, are rounding error.
 _FILTER_TAPS = 512  # BSS Eval's allowance: a filter this long does not count as distortion.
 _LOUDEST_SPEECH = 10.0  # dB over the noise as it was recorded
+
+
+@dataclass(frozen=True)
+class EvaluationSettings(Settings):
+    snr: float = setting(-3.0, "Level of the speech over the noise; the paper's is −3", unit="dB", bounds=(-40, 60))
+    mixtures: int = setting(4, "How many stretches of the speech to mix with the noise, in turn", bounds=(1, 100))
 
 
 @dataclass(frozen=True)
@@ -43,10 +55,33 @@ def mix(scene: Scene, speech: Floats, snr: float) -> Mixture:
     """
     noise = scene.sound.samples.astype(np.float64)
     speech = np.resize(speech, len(noise)).astype(np.float64)
+    if not np.isfinite(noise).all():
+        raise RecordingError("the noise has samples that are not finite")
+    for name, samples in (("noise", noise), ("speech", speech)):
+        if not np.ptp(samples):
+            raise RecordingError(f"the {name} is silent for {len(noise) / scene.sound.rate:.1f} s, so it has no level")
     speech *= noise.std() / speech.std() * 10 ** (min(snr, _LOUDEST_SPEECH) / 20)
     noise *= 10 ** (-max(snr - _LOUDEST_SPEECH, 0) / 20)
     sound = replace(scene.sound, samples=(speech + noise).astype(np.float32))
     return Mixture(speech, noise, replace(scene, sound=sound))
+
+
+def mixtures(scene: Scene, utterances: Sequence[Floats], rate: int, settings: EvaluationSettings) -> Iterator[Mixture]:
+    """Mix the whole noise with consecutive utterances, given at `rate`, from starts spread evenly among them."""
+    seconds = len(scene.sound.samples) / scene.sound.rate
+    if seconds < MIN_SECONDS:
+        raise RecordingError(f"an evaluation needs at least {MIN_SECONDS:g} s of noise, not {seconds:.2g} s")
+    count = min(settings.mixtures, len(utterances))
+    for turn in range(count):
+        first = turn * len(utterances) // count
+        ordered = [*utterances[first:], *utterances[:first]]
+        needed = np.searchsorted(np.cumsum([len(utterance) for utterance in ordered]), seconds * rate) + 1
+        yield mix(scene, soxr.resample(np.concatenate(ordered[:needed]), rate, scene.sound.rate), settings.snr)
+
+
+def check_length(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise RecordingError(f"an evaluation takes at most {MAX_SECONDS:g} s of noise")
 
 
 def decibels(wanted: float, unwanted: float) -> float:
@@ -66,6 +101,16 @@ def si_sdr(speech: Floats, estimate: Floats) -> float:
 def level_change(speech: Floats, estimate: Floats) -> float:
     """The gain that the speech has in the estimate, in dB."""
     return decibels(float(speech @ estimate) ** 2, float(speech @ speech) ** 2)
+
+
+def estoi(speech: Floats, estimate: Floats, rate: int) -> float:
+    """Extended short-time objective intelligibility, up to 1. NaN with less than the 0.4 s of speech that it needs."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Not enough STFT frames")
+        try:
+            return float(stoi(speech, estimate, rate, extended=True))
+        except RuntimeWarning:
+            return np.nan
 
 
 def bss_eval(speech: Floats, noise: Floats, estimate: Floats) -> tuple[float, float, float]:
@@ -95,6 +140,6 @@ def score(mixture: Mixture, estimate: Floats) -> Scores:
     return Scores(
         *bss_eval(speech, mixture.noise, estimate),
         si_sdr(speech, estimate),
-        float(stoi(speech, estimate, mixture.scene.sound.rate, extended=True)),
+        estoi(speech, estimate, mixture.scene.sound.rate),
         level_change(speech, estimate),
     )
