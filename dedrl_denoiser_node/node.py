@@ -1,7 +1,5 @@
 """The gyro node: Imu messages in, clean rates and an attitude out."""
 
-from typing import Any
-
 import numpy as np
 from geometry_msgs.msg import PoseStamped, TransformStamped
 from selfnoise.msg import GyroState
@@ -16,6 +14,7 @@ from selfnoise_common.findings import Finding
 from selfnoise_common.ros.feed import Wanted, message_class
 from selfnoise_common.ros.inputs import Input, resolve_topics
 from selfnoise_common.ros.node import SelfnoiseNode, run
+from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.parameters import Configuration, naming
 from selfnoise_common.ros.stamps import from_stamp
 
@@ -28,7 +27,7 @@ class DedrlDenoiserNode(SelfnoiseNode):
     def __init__(self) -> None:
         super().__init__("dedrl_denoiser_node", (GyroNodeSettings, GyroSettings), GyroState)
         settings = self.configuration[GyroNodeSettings]
-        self._tf: Any = None
+        self._tf: Output | None = None
         self.reconfigure(self.configuration, {"model"})
         self._denoised = self.output(Imu, "imu/data_denoised", settings.queue_size)
         self._poses = self.output(PoseStamped, "imu/attitude", settings.queue_size)
@@ -84,15 +83,15 @@ class DedrlDenoiserNode(SelfnoiseNode):
             given[:] = 0  # "unknown": -1 would say that there is no acceleration
         self._denoised.publish(message)
 
-        if self._poses.get_subscription_count():
+        if self._poses.subscribers:
             pose = self._pose
             pose.header.stamp, pose.header.frame_id = message.header.stamp, self._settings.fixed_frame
             pose.pose.orientation = attitude
             self._poses.publish(pose)
-        if self._settings.publish_tf:
-            self._publish_transform(message)
+        if self._tf and self._settings.publish_tf:
+            self._tf.publish(self._tf.kind(transforms=[self._transform(message)]))
 
-    def _publish_transform(self, message: Imu) -> None:
+    def _transform(self, message: Imu) -> TransformStamped:
         transform = TransformStamped()
         parent, child, attitude = self._settings.fixed_frame, message.header.frame_id.lstrip("/"), message.orientation
         if self._settings.reverse_tf:
@@ -104,7 +103,7 @@ class DedrlDenoiserNode(SelfnoiseNode):
             child,
         )
         transform.transform.rotation = attitude
-        self._tf.publish(self._tf.msg_type(transforms=[transform]))
+        return transform
 
     def findings(self) -> list[Finding]:
         unstamped = self._imu.received > 1 and not self._stamped

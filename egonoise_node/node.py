@@ -62,6 +62,8 @@ class EgonoiseNode(SelfnoiseNode):
             self, "audio_topic", audio_topics, Wanted(AUDIO_TYPES, settings.queue_size), self._on_audio, self._on_type
         )
         self.start(self._audio, self._motors, self._info)
+        if not self._live.uses_motors:
+            self.get_logger().info("motor data is not used: that takes ratios, or a model trained with it")
 
     def _build(self, configuration: Configuration) -> LiveSuppressor:
         settings = configuration[AudioNodeSettings]
@@ -70,8 +72,6 @@ class EgonoiseNode(SelfnoiseNode):
         with naming("model"):
             model = load_model(settings.model) if settings.model else None
             live = LiveSuppressor(model, ratios, configuration[SuppressorSettings], self._publish)
-        if not live.uses_motors:
-            self.get_logger().info("motor data is not used: that takes ratios, or a model trained with it")
         return live
 
     def reconfigure(self, new: Configuration, names: set[str]) -> None:
@@ -162,7 +162,7 @@ class EgonoiseNode(SelfnoiseNode):
             self._live.flush()
         if self._output:
             self._output.announce()
-        self._live.suppressor.on_frame = self._draw if self._pictures.get_subscription_count() else None
+        self._live.suppressor.on_frame = self._draw if self._pictures.subscribers else None
         super().report()
 
     def findings(self) -> list[Finding]:

@@ -1,7 +1,6 @@
 """Clean sound as messages, in the family of those that came in."""
 
 from array import array
-from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
@@ -9,6 +8,7 @@ from selfnoise_common.messages import pcm
 from selfnoise_common.messages.audio import PORTAUDIO_FORMATS
 from selfnoise_common.ros.feed import message_class
 from selfnoise_common.ros.node import SelfnoiseNode
+from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.stamps import to_stamp
 from selfnoise_common.samples import Sound
 
@@ -35,8 +35,8 @@ class AudioOutput:
         self._node = node
         self._kind = STAMPED if source == BUFFER and message_class(STAMPED) else source
         self._main = node.output(message_class(self._kind), "audio_denoised", depth)
-        self._bare: Any = None
-        self._info: Any = None
+        self._bare: Output | None = None
+        self._info: Output | None = None
         self._format: tuple[int, str] | None = None
         if self._kind == STAMPED:
             self._bare = node.output(message_class(BARE), "audio_denoised_data", depth)
@@ -45,8 +45,8 @@ class AudioOutput:
             self._info = node.output(message_class(INFO), "audio_denoised_info", latched)
 
     def close(self) -> None:
-        for publisher in filter(None, (self._main, self._bare, self._info)):
-            self._node.destroy_publisher(publisher)
+        for output in filter(None, (self._main, self._bare, self._info)):
+            self._node.destroy_publisher(output.publisher)
 
     def announce(self) -> None:
         """Say what the format is. This is repeated, since a volatile subscriber misses the latched message."""
@@ -54,7 +54,7 @@ class AudioOutput:
             rate, sample_format = self._format
             bitrate = rate * pcm.FORMATS[sample_format].width * 8 // 1000  # kbit/s, as audio_capture gives it
             self._info.publish(
-                self._info.msg_type(
+                self._info.kind(
                     channels=1, sample_rate=rate, sample_format=sample_format, bitrate=bitrate, coding_format="wave"
                 )
             )
@@ -64,7 +64,7 @@ class AudioOutput:
             self._format = (sound.rate, sample_format)
             self.announce()
         data = pcm.encode(sound.samples, sample_format)
-        message = self._main.msg_type()
+        message = self._main.kind()
         if self._kind != BARE:
             # An AudioBuffer's stamp marks the end of its sound, and the others' the start.
             time = sound.time + (self._kind == BUFFER) * len(sound.samples) / sound.rate
@@ -80,5 +80,5 @@ class AudioOutput:
         else:
             (message if self._kind == BARE else message.audio).data.frombytes(data)
         self._main.publish(message)
-        if self._bare and self._bare.get_subscription_count():
+        if self._bare and self._bare.subscribers:
             self._bare.publish(message.audio)

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -26,7 +26,9 @@ _OPTIONAL_MODULES = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
+    """Says what is wrong with the arguments in one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"selfnoise: {message} (see {self.prog} --help)\n")
 
@@ -35,7 +37,7 @@ def _choose(words: Sequence[str]) -> str:
     for name in COMMANDS:
         if list(words[: len(name.split())]) == name.split():
             return name
-    parser = _Parser(
+    parser = Parser(
         prog="selfnoise",
         usage="selfnoise COMMAND [--help] ...",
         description="Remove the noise that a robot adds to its own senses.\n\ncommands:\n"
@@ -46,11 +48,11 @@ def _choose(words: Sequence[str]) -> str:
     parser.error(f"the command must be one of {', '.join(COMMANDS)}")
 
 
-def _run(words: Sequence[str]) -> None:
+def run_command(words: Sequence[str]) -> None:
     name = _choose(words)
     # Only the chosen command is imported, so that none pays for another's libraries.
     command = import_module("selfnoise_cli.commands." + name.replace(" ", "_"))
-    parser = _Parser(prog=f"selfnoise {name}", description=COMMANDS[name].capitalize() + ".", allow_abbrev=False)
+    parser = Parser(prog=f"selfnoise {name}", description=COMMANDS[name].capitalize() + ".", allow_abbrev=False)
     command.add_arguments(parser)
     command.run(parser.parse_args(words[len(name.split()) :]))
 
@@ -60,15 +62,15 @@ def _fail(message: str, status: int = 1) -> int:
     return status
 
 
-def main(words: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+def guarded(job: Callable[[], None]) -> int:
+    """Run a command's work, and return its exit status."""
     # numpy's matrices are small here, and a BLAS pool only spins.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="selfnoise: warning: %(message)s", level=logging.WARNING)
     # Unwinding on SIGTERM as on Ctrl-C removes half-written scratch files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(sys.argv[1:] if words is None else words)
+        job()
     except (SelfnoiseError, OSError) as error:
         return _fail(str(error))
     except ModuleNotFoundError as error:
@@ -78,3 +80,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    return guarded(lambda: run_command(sys.argv[1:] if words is None else words))

@@ -21,6 +21,7 @@ from selfnoise_cli.player.truth import displayed_truth
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.messages.settings import SceneSettings
 from selfnoise_common.recordings import Recording
+from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.stamps import to_stamp
 from selfnoise_common.samples import Poses, Sound
 
@@ -40,14 +41,16 @@ def play(recording: Recording, settings: PlaySettings, scene: SceneSettings, ros
     rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = rclpy.create_node("selfnoise_player", start_parameter_services=False)
-        publishers = {topic: node.create_publisher(kind, topic, _DEPTH) for topic, kind in kinds.items()}
-        _wait_for_subscribers([publishers[topic] for topic in ("imu/data", "audio") if topic in kinds], settings)
+        outputs = {topic: Output(node, kind, topic, _DEPTH) for topic, kind in kinds.items()}
+        _wait_for_subscribers([outputs[topic] for topic in ("imu/data", "audio") if topic in kinds], settings)
         while True:
-            _send(_events(recording, settings, scene, shift, truth), publishers, settings.speed)
+            _send(_events(recording, settings, scene, shift, truth), outputs, settings.speed)
             if not settings.loop:
                 break
-        for publisher in publishers.values():
-            publisher.wait_for_all_acked(Duration(seconds=3))
+        for output in outputs.values():
+            if output.unsent:
+                _log.warning("%d messages could not be published on %s", output.unsent, output.publisher.topic_name)
+            output.publisher.wait_for_all_acked(Duration(seconds=3))
     finally:
         rclpy.try_shutdown()
 
@@ -85,21 +88,21 @@ def _events(
     return heapq.merge(*streams, key=lambda event: event.time)
 
 
-def _wait_for_subscribers(publishers: list[Any], settings: PlaySettings) -> None:
+def _wait_for_subscribers(outputs: list[Output], settings: PlaySettings) -> None:
     started, told = time.monotonic(), False
-    while sum(publisher.get_subscription_count() for publisher in publishers) < settings.subscribers:
+    while sum(output.subscribers for output in outputs) < settings.subscribers:
         waited = time.monotonic() - started
         if waited > settings.wait:
             break
         if waited > 3 and not told:
             told = True
-            topics = " or ".join(publisher.topic_name for publisher in publishers)
+            topics = " or ".join(output.publisher.topic_name for output in outputs)
             _log.warning("waiting up to %g s for a node to subscribe to %s", settings.wait, topics)
         time.sleep(0.02)
     time.sleep(_SETTLE)
 
 
-def _send(stream: Iterable[Event], publishers: Mapping[str, Any], speed: float) -> None:
+def _send(stream: Iterable[Event], outputs: Mapping[str, Output], speed: float) -> None:
     stream = iter(stream)
     first = next(stream)
     due, latest, ticked = time.monotonic(), first.time, -_CLOCK_PERIOD
@@ -112,5 +115,5 @@ def _send(stream: Iterable[Event], publishers: Mapping[str, Any], speed: float) 
             time.sleep(max(due - time.monotonic(), 0))
         if abs(latest - ticked) >= _CLOCK_PERIOD * max(speed, 1):
             ticked = latest
-            publishers["/clock"].publish(Clock(clock=to_stamp(latest)))
-        publishers[event.topic].publish(event.message)
+            outputs["/clock"].publish(Clock(clock=to_stamp(latest)))
+        outputs[event.topic].publish(event.message)

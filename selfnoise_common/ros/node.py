@@ -9,7 +9,6 @@ from typing import Any
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
-from rclpy.event_handler import PublisherEventCallbacks
 from rclpy.executors import ExternalShutdownException
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
@@ -20,6 +19,7 @@ from selfnoise_common.errors import SelfnoiseError
 from selfnoise_common.findings import Finding
 from selfnoise_common.ros import parameters
 from selfnoise_common.ros.inputs import Input
+from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.parameters import Configuration
 from selfnoise_common.settings import Settings, Value
 
@@ -33,6 +33,8 @@ class SelfnoiseNode(Node, ABC):
     def __init__(self, name: str, kinds: Sequence[type[Settings]], state_type: Any) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         self.configuration = parameters.declare(self, kinds)
+        self._outputs: list[Output] = []
+        self._unsent = 0
         self._state = self.output(state_type, "~/state", 10)
         self._diagnostics = self.output(DiagnosticArray, "/diagnostics", 10)
         self._logged: set[str] = set()
@@ -55,11 +57,9 @@ class SelfnoiseNode(Node, ABC):
     def state(self) -> Any:
         """The message for `~/state`, less its stamp."""
 
-    def output(self, kind: Any, topic: str, qos: int | QoSProfile) -> Any:
-        """A reliable publisher, which suits every subscriber. It has no QoS event handlers: each slows the executor."""
-        return self.create_publisher(
-            kind, topic, qos, event_callbacks=PublisherEventCallbacks(use_default_callbacks=False)
-        )
+    def output(self, kind: Any, topic: str, qos: int | QoSProfile) -> Output:
+        self._outputs.append(Output(self, kind, topic, qos))
+        return self._outputs[-1]
 
     def every(self, period: float, callback: Callable[[], None]) -> Any:
         """A timer that also runs while simulated time stands still."""
@@ -91,11 +91,16 @@ class SelfnoiseNode(Node, ABC):
         response.success = True
         return response
 
+    def _unsent_findings(self) -> list[Finding]:
+        before, self._unsent = self._unsent, sum(output.unsent for output in self._outputs)
+        text = f"{self._unsent} messages could not be published: the machine or the network cannot keep up"
+        return [Finding("unsent", text)] if self._unsent > before else []
+
     def report(self) -> None:
         """Publish the state and the diagnostics, and log each finding as it appears."""
         self._search.reset()
         self._on_search()
-        findings = sorted(self.findings(), key=lambda finding: not finding.fatal)
+        findings = sorted(self.findings() + self._unsent_findings(), key=lambda finding: not finding.fatal)
         for finding in findings:
             if finding.code in self._logged:
                 continue

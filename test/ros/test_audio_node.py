@@ -138,8 +138,8 @@ def test_the_spectrogram_shows_the_noise_going_and_the_harmonics(ros):
     publishers = connect(ros)
     ros.status("")
     send(publishers)
-    ros.status("")
     ros.wait(lambda: pictures, "a picture", 20)
+    ros.status("nothing more")
     picture = pictures[-1]
     assert (picture.encoding, picture.step) == ("rgb8", 3 * picture.width)
     before, after = np.array(picture.data).reshape(2, picture.height // 2, picture.width, 3)
