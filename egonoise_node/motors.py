@@ -78,12 +78,12 @@ class MotorTracker:
 
     Readings are matched by name, and may come from several publishers in any order. The `throttles` are known by their
     commands, which may be labelled rad/s, as JointState has no field for them. The history holds the last batch of
-    readings and 6 s or more before it.
+    readings and 6 s or more before it. It is no fault if one of the `optional` motors never appears.
     """
 
-    def __init__(self, names: Sequence[str], throttles: Collection[str] = ()) -> None:
+    def __init__(self, names: Sequence[str], throttles: Collection[str] = (), optional: Collection[str] = ()) -> None:
         self.names = tuple(names)
-        self._throttles = frozenset(throttles)
+        self._throttles, self._optional = frozenset(throttles), frozenset(optional)
         self._readings = np.zeros((2 * len(self.names), 2 * history.KEPT, 2))
         self._layouts: dict[tuple[tuple[str, ...], tuple[MotorUnit, ...]], tuple[Integers, Floats]] = {}
         self.reset()
@@ -167,7 +167,10 @@ class MotorTracker:
             message = f"the motor data is {age:.2f} s behind the sound, so less noise is removed: check link and clocks"
             return [Finding("motors_late", message)]
         findings = []
-        if missing:
+        silent = {
+            name for name, counts in zip(self.names, self._counts.reshape(-1, 2), strict=True) if not counts.any()
+        }
+        if missing := [name for name in missing if name not in silent & self._optional]:
             findings.append(Finding("motors_missing", f"there is no recent data for {name_some(missing)}"))
         if interval > _SLOW:
             message = f"the motor data comes at {1 / interval:.1f} Hz: at 20 Hz or more, more noise would be removed"

@@ -1,86 +1,143 @@
-"""Following the noise's level while running: overall, in each band, and for each harmonic.
+"""Following the noise's level while running: overall, for each motor, in each band, and for each harmonic.
 
-All three are Kalman filters on log gains, fed with the gradient and the curvature of the Itakura-Saito divergence.
-Bins that hold speech count for little. Speech can only add power, so a gain that is far too high shows at once, and one
-that is far too low shows when the sound has not come down to the prediction for a second.
+Each gain is a Kalman filter on its logarithm, fed with the gradient and the curvature of the Itakura-Saito divergence,
+in which bins that hold speech count for little. Large changes of the overall level need another way. Speech only adds
+power, so a level that is far too high shows at once, and one that is far too low shows when the sound has not come
+down to the prediction for a second.
 """
 
 import math
+from collections import deque
 
 import numpy as np
-
-from egonoise_node.stft import BINS
 from selfnoise_common.arrays import Floats
 from selfnoise_common.jit import kernel
 
+from egonoise_node.noise_model.lines import INDEPENDENT
+from egonoise_node.stft import BINS
+
 BANDS = 40
-_CENTRES = (BINS - 1) * (np.expm1(np.linspace(0, 2.4, BANDS)) / np.expm1(2.4))
-_POSITIONS = np.interp(np.arange(BINS), _CENTRES, np.arange(BANDS) - 1e-9)
-_BELOW = _POSITIONS.clip(0).astype(np.int64)
-_ABOVE_SHARE = (_POSITIONS - _BELOW).clip(0).astype(np.float32)
+_CENTRES = np.round(BINS * np.expm1(np.linspace(0, 2.4, BANDS)) / np.expm1(2.4)).astype(np.int64)
+# A bin's share in the band whose centre is above it; the rest belongs to the one below.
+_RAMP = np.concatenate([np.arange(count) / count for count in np.diff(_CENTRES)]).astype(np.float32)
 _GROUP_EDGES = np.array([6, 22, 40, 60, 84, 112, 144, 180, 220, 270, 330, 400, 470])  # bins
-_GROUPS = len(_GROUP_EDGES) - 1
-WINDOW = 64  # frames in which speech is sure to pause
-_INDEPENDENT = 0.2  # the share of the bins that are news, since frames and bins overlap
-_LIMIT = 14.0  # of a log gain
+_LIMIT = 7.0  # of a log gain
+_LOUD = 100.0  # speech over noise at which a frame counts half, since the dictionary's errors then exceed the noise
+_OUTLIER, _BIAS = 6.0, 0.03  # Y / Ŷ is cut off at the first, and the second makes up for that
+_PAUSE = 64  # frames in which speech is sure to pause
+_CHANCE = 0.7  # how far the log level of one frame can fall short by chance
+
+# The columns of a table of gains. A variance grows by DRIFT a frame up to PRIOR, and a log gain fades by MEMORY.
+GAIN, LOG, VARIANCE, PRIOR, DRIFT, MEMORY = range(6)
+
+
+def new_gains(priors: Floats, drift: float, memory: Floats | float) -> Floats:
+    """A table (N, 6) of gains of one, whose logs have the variances `priors` (N,)."""
+    gains = np.tile(np.array([1, 0, 0, 0, drift, 0], np.float32), (len(priors), 1))
+    gains[:, VARIANCE] = gains[:, PRIOR] = priors
+    gains[:, MEMORY] = memory
+    return gains
 
 
 @kernel
-def compare(power: Floats, noise: Floats, speech: Floats, mask: Floats, fields: Floats, P: Floats) -> None:
-    """Fill `fields` (2, 1, BINS) so that a part p of the `noise` has the gradient Σ p · fields[0] in its log gain,
-    and about the curvature Σ p · fields[1]."""
+def compare(power: Floats, noise: Floats, speech: Floats, trust: float, fields: Floats) -> None:
+    """Fill `fields` (2, 1, BINS) with (Y / Ŷ − 1) / Ŷ and 1 / Ŷ, both times the share of Ŷ that is noise.
+
+    Ŷ is the predicted `noise` plus `trust` times the fitted `speech`.
+    """
+    loudness = np.float32(0)
     for f in range(BINS):
-        whole = noise[f] + P[0] * speech[f]
-        weight = (1 - P[1] * mask[f]) ** 2 * noise[f] / (whole * whole)
-        fields[0, 0, f] = weight * (min(power[f] / whole, P[2]) - 1 + P[3]) * (whole / noise[f]) ** P[4]
+        loudness += speech[f] / noise[f]
+    quiet = np.float32(1 / (1 + loudness / (BINS * _LOUD)))
+    for f in range(BINS):
+        inverse = np.float32(1) / (noise[f] + np.float32(trust) * speech[f])
+        weight = quiet * noise[f] * inverse * inverse if power[f] > 0 else np.float32(0)
+        fields[0, 0, f] = weight * (min(power[f] * inverse, np.float32(_OUTLIER)) - np.float32(1 - _BIAS))
         fields[1, 0, f] = weight
 
 
 @kernel
-def update_gains(gains: Floats, sums: Floats, prior: Floats, drift: float, memory: float) -> None:
-    """One step for `gains` (2, N), log gains and their variances, from `sums` (2, N), gradients and curvatures.
-
-    A variance grows by `drift` up to `prior` (N,), and a gain fades towards one by `memory`.
-    """
-    for n in range(gains.shape[1]):
-        if sums[1, n] > 0:
-            variance = 1 / (1 / min(gains[1, n] + drift, prior[n]) + _INDEPENDENT * sums[1, n])
-            step = min(max(variance * _INDEPENDENT * sums[0, n], -0.5), 0.5)
-            gains[0, n], gains[1, n] = min(max(memory * gains[0, n] + step, -_LIMIT), _LIMIT), variance
+def update_gain(gains: Floats, n: int, gradient: float, curvature: float) -> None:
+    if curvature > 1e-3:
+        variance = 1 / (1 / min(gains[n, VARIANCE] + gains[n, DRIFT], gains[n, PRIOR]) + INDEPENDENT * curvature)
+        step = min(max(variance * INDEPENDENT * gradient, -0.5), 0.5)
+        gains[n, LOG] = min(max(gains[n, MEMORY] * gains[n, LOG] + step, -_LIMIT), _LIMIT)
+        gains[n, GAIN], gains[n, VARIANCE] = math.exp(gains[n, LOG]), variance
 
 
 @kernel
-def sum_bands(part: Floats, fields: Floats, sums: Floats) -> None:
-    """Fill `sums` (2, BANDS) with the gradient and curvature of `part` (BINS,) in triangular bands."""
-    for c in range(2):
-        for band in range(BANDS):
-            sums[c, band] = 0
-        for f in range(BINS):
-            value = part[f] * fields[c, 0, f]
-            sums[c, _BELOW[f]] += value - value * _ABOVE_SHARE[f]
-            sums[c, _BELOW[f] + 1] += value * _ABOVE_SHARE[f]
-
-
-@kernel
-def apply_bands(log_gains: Floats, part: Floats) -> None:
-    gains = np.empty(BANDS, np.float32)
-    for band in range(BANDS):
-        gains[band] = math.exp(log_gains[band])
+def weigh(part: Floats, fields: Floats) -> tuple[float, float]:
+    """The gradient and the curvature in the log gain of a `part` (BINS,) of the noise, from `fields` (2, 1, BINS)."""
+    gradient = curvature = np.float32(0)
     for f in range(BINS):
-        below = gains[_BELOW[f]]
-        part[f] *= below + _ABOVE_SHARE[f] * (gains[_BELOW[f] + 1] - below)
+        gradient += part[f] * fields[0, 0, f]
+        curvature += part[f] * fields[1, 0, f]
+    return float(gradient), float(curvature)
 
 
 @kernel
-def level_error(power: Floats, noise: Floats, rank: int) -> float:
-    """The log of Y over the prediction in one of the groups of bins where it is lowest, which speech reaches last."""
-    lowest = np.full(rank + 1, np.inf)
-    for group in range(_GROUPS):
-        ratio = 1e-30
-        for f in range(_GROUP_EDGES[group], _GROUP_EDGES[group + 1]):
-            ratio += math.sqrt(power[f] / noise[f])
-        ratio = (ratio / (_GROUP_EDGES[group + 1] - _GROUP_EDGES[group])) ** 2 * 4 / math.pi
-        for place in range(rank + 1):
-            if ratio < lowest[place]:
-                ratio, lowest[place] = lowest[place], ratio
-    return math.log(lowest[rank]) + 0.15
+def update_bands(gains: Floats, part: Floats, fields: Floats) -> None:
+    """Update the `gains` of `part` (BINS,) in triangular bands."""
+    gradient = curvature = 0.0
+    for band in range(BANDS - 1):
+        next_gradient = next_curvature = 0.0
+        for f in range(np.uint64(_CENTRES[band]), np.uint64(_CENTRES[band + 1])):
+            above = part[f] * _RAMP[f]
+            gradient += (part[f] - above) * fields[0, 0, f]
+            curvature += (part[f] - above) * fields[1, 0, f]
+            next_gradient += above * fields[0, 0, f]
+            next_curvature += above * fields[1, 0, f]
+        update_gain(gains, band, gradient, curvature)
+        gradient, curvature = next_gradient, next_curvature
+    update_gain(gains, BANDS - 1, gradient, curvature)
+
+
+@kernel
+def apply_bands(gains: Floats, part: Floats, result: Floats) -> None:
+    for band in range(BANDS - 1):
+        below, above = gains[band, GAIN], gains[band + 1, GAIN]
+        for f in range(np.uint64(_CENTRES[band]), np.uint64(_CENTRES[band + 1])):
+            result[f] = part[f] * (below + _RAMP[f] * (above - below))
+
+
+@kernel
+def _level_error(power: Floats, noise: Floats) -> float:
+    """The log of Y over the prediction in the third lowest group of bins: speech reaches the lowest ones last."""
+    first = second = third = np.inf
+    for group in range(len(_GROUP_EDGES) - 1):
+        total = np.float32(0)
+        for f in range(np.uint64(_GROUP_EDGES[group]), np.uint64(_GROUP_EDGES[group + 1])):
+            total += np.sqrt(power[f] / noise[f])
+        ratio = total / (_GROUP_EDGES[group + 1] - _GROUP_EDGES[group])
+        # Sound at a low rate has nothing in the upper groups.
+        if ratio > 0:
+            third, second = min(third, max(second, ratio)), min(second, max(first, ratio))
+            first = min(first, ratio)
+    # The constant makes this zero on average for noise at the predicted level.
+    return 2 * math.log(third) + 0.4 if third < np.inf else 0.0
+
+
+class Level:
+    """The `log` of the factor that brings the prediction to the level of the sound. It starts from `level`."""
+
+    def __init__(self, level: float, known: bool) -> None:
+        self.log, self._variance = math.log(level), 0.1
+        self._recent: deque[float] = deque(maxlen=_PAUSE)
+        self._patience = _PAUSE if known else 1
+
+    def jump(self, power: Floats, noise: Floats) -> float:
+        """Move at once if the predicted `noise` is far from the `power`, and return by how much."""
+        error, jump = _level_error(power, noise), 0.0
+        self._recent.append(self.log + error)
+        if error < -_CHANCE:
+            jump = 0.5 * (error + _CHANCE)
+        elif error > 0 and len(self._recent) >= self._patience:
+            jump = 0.2 * max(min(self._recent) - self.log, 0.0)
+        self.log += jump
+        return jump
+
+    def learn(self, noise: Floats, fields: Floats) -> None:
+        # The bins of one frame swell and fade together, so they say much less about the level than their number.
+        gradient, curvature = (0.1 * INDEPENDENT * total for total in weigh(noise, fields))
+        self._variance = 1 / (1 / min(self._variance + 3e-4, 0.1) + curvature)
+        self.log += self._variance * gradient

@@ -1,154 +1,140 @@
-from collections import deque
-from collections.abc import Mapping
+"""The streaming noise estimate."""
+
 import math
+from collections.abc import Mapping
+
 import numpy as np
+from selfnoise_common.arrays import Floats, Spectra
+from selfnoise_common.findings import Finding
+from selfnoise_common.samples import MotorSamples
 
 from egonoise_node import stft
-from egonoise_node.motors import FrequencyMap, MotorTracker
-from egonoise_node.noise_model import adaptation as ad, lines
+from egonoise_node.motors import MotorTracker
+from egonoise_node.noise_model.adaptation import Level, compare
+from egonoise_node.noise_model.cancellation import Canceller
 from egonoise_node.noise_model.factorisation import FrameFactorisation
-from egonoise_node.noise_model.pitch import PitchTracker
-from egonoise_node.noise_model.robot import *
+from egonoise_node.noise_model.prediction import DRIVEN, HARMONIC, IDLE, Prediction
+from egonoise_node.noise_model.priors import unknown_robot, with_ratios
+from egonoise_node.noise_model.robot import RobotSound
 from egonoise_node.stft import BINS
 
-TUNE = dict(
-    speech=1.0,
-    mask=0.0,
-    clip=5.0,
-    bias=0.0,
-    shape=0.0,
-    band_drift=3e-4,
-    line_drift=1e-3,
-    gain_drift=3e-4,
-    band_prior=0.1,
-    line_prior=0.3,
-    memory=0.998,
-    down=0.7,
-    up=0.5,
-    rank=2,
-)
-
-
-def guess(ratios):
-    motors = tuple(Motor(name, False, 100 / (r / math.tau), r / math.tau, jitter=0.005) for name, r in ratios.items())
-    shape = (1 / (1 + np.arange(BINS) / 40) ** 2).astype(np.float32)
-    spectra = np.zeros((len(motors), CURVES, BINS), np.float32)
-    spectra[:, 1:3] = 0.3 * shape
-    levels = np.zeros((len(motors), CURVES, HARMONICS), np.float32)
-    levels[:, 1:3, :24] = 2 * shape[6 * np.arange(1, 25)]
-    none = np.zeros((0, BINS), np.float32)
-    return RobotSound(motors, 0.02, 0.2, shape, np.ones(BINS, np.float32), spectra, levels, none, shape, none)
+_FILLING = stft.FRAME // stft.HOP - 1  # frames that reach back before the first sample
+_LEAST_POWER, _MOST_POWER = 1e-24, 1e24
+# The speech dictionary also takes up noise that was not predicted, so a rough prediction believes it less.
+_SPEECH_TRUST, _ROUGH_SPEECH_TRUST = 0.8, 0.4
 
 
 class NoiseEstimator:
-    def __init__(self, robot, ratios=None):
+    """The power of a robot's noise in each frame of `stft`, from its calibration, its motor data and the sound.
+
+    `ratios` (cycles per revolution) stand in for the calibration of motors that have none. With neither, or with
+    ratios alone and no motor data, the estimates are zero.
+    """
+
+    def __init__(self, robot: RobotSound | None = None, ratios: Mapping[str, float] | None = None) -> None:
         self._calibrated = robot is not None
-        self._robot = robot = robot or guess(ratios or {})
-        self._tracker = MotorTracker([m.name for m in robot.motors], [m.name for m in robot.motors if m.throttle])
-        self._rests = np.array([m.rest_speed for m in robot.motors])
-        self._tops = np.array([m.top_speed for m in robot.motors])
-        self._unit = float(robot.mean_spectrum.mean())
-        self._spectra = robot.motor_spectra.reshape(-1, BINS) / self._unit
-        self._levels = robot.line_levels / self._unit
+        measured = {motor.name: motor for motor in robot.motors} if robot else {}
+        self._robot = with_ratios(robot or unknown_robot(), ratios or {})
+        motors = self._robot.motors
+        self._guessed = np.array([measured.get(motor.name) != motor for motor in motors], np.bool_)
+        optional = [motor.name for motor in motors if motor.name not in measured]
+        self._tracker = MotorTracker([m.name for m in motors], [m.name for m in motors if m.throttle], optional)
+        loudness = self._robot.motor_spectra.sum(axis=(1, 2)) + self._robot.line_levels.sum(axis=(1, 2))
+        self._importance = np.where([motor.name in measured for motor in motors], loudness, 1e-6 * loudness)
+        self._needed = 0.5 * float(self._importance[: len(measured)].sum())
+        self._time, self._until = np.zeros(1), np.zeros(1)
+        self._rows = np.zeros((3, BINS), np.float32)
+        self._power, self._fields = np.zeros((1, BINS), np.float32), np.zeros((2, 1, BINS), np.float32)
+        self.reset()
+        self._compile()
+
+    def _compile(self) -> None:
+        for _ in range(_FILLING + 1):
+            if self._robot.motors:
+                self._estimate(np.ones((1, len(self._robot.motors), 3)), np.ones(BINS, np.float32))
+                self.cancel(np.ones(BINS, np.complex64))
+            elif self._calibrated:
+                self._estimate(None, np.ones(BINS, np.float32))
         self.reset()
 
-    def reset(self, keep_motors=False):
+    def reset(self, keep_motors: bool = False) -> None:
+        """Forget all input. `keep_motors` spares the motor data, which may already be that of the sound to come."""
         if not keep_motors:
             self._tracker.reset()
-        r = self._robot
-        M = len(r.motors)
-        self._pitch = PitchTracker(r.motors)
-        self._nmf = FrameFactorisation(r.residual_dictionary), FrameFactorisation(r.whole_dictionary)
-        self._out = np.zeros((3, BINS), np.float32)
-        self._echo = np.zeros((2, BINS), np.float32)
-        T = TUNE
-        k = 1 if self._calibrated else 10
-        self._priors = [
-            np.full(n, p)
-            for n, p in (
-                (1, 0.1),
-                (ad.BANDS, k * T["band_prior"]),
-                (ad.BANDS, k * T["band_prior"]),
-                (M * HARMONICS, k * T["line_prior"]),
-            )
-        ]
-        self._gains = [np.stack([0 * p, p]) for p in self._priors]
-        self._errors = deque(maxlen=ad.WINDOW)
-        self._pitches = np.zeros((1, M))
-        self._P = np.array([T[k] for k in ("speech", "mask", "clip", "bias", "shape")], np.float32)
-        self._started = False
+        robot = self._robot
+        self._prediction = Prediction(robot, not self._calibrated, self._guessed)
+        self._residual, self._whole = (
+            FrameFactorisation(robot.residual_dictionary),
+            FrameFactorisation(robot.whole_dictionary),
+        )
+        self._canceller = Canceller(self._prediction)
+        self._level = Level(float(robot.mean_spectrum.mean()), known=self._calibrated)
+        self._frames, self._scale, self._has_lines = 0, 1.0, False
 
-    def add_motors(self, samples):
+    def add_motors(self, samples: MotorSamples) -> None:
         self._tracker.add(samples)
 
-    def findings(self):
+    def findings(self) -> list[Finding]:
+        """What is wrong with the motor data."""
         return self._tracker.findings()
 
     @property
-    def fundamentals(self):
-        return {m.name: float(p) * stft.BIN_WIDTH for m, p in zip(self._robot.motors, self._pitches[0]) if p > 0}
+    def fundamentals(self) -> dict[str, float]:
+        """Those of the last frame in Hz, for each motor that has lines and is turning."""
+        pitches = zip(self._robot.motors, self._prediction.pitch.pitches[0].tolist(), strict=True)
+        return {motor.name: pitch * stft.BIN_WIDTH for motor, pitch in pitches if pitch > 0 and self._has_lines}
 
-    def step(self, end_time, power, speech_mask):
-        r = self._robot
-        M = len(r.motors)
-        T = TUNE
-        motion = self._tracker.motion(np.array([end_time - stft.CENTRE_LAG - r.lag]), np.array([end_time]))
-        known = bool(np.isfinite(motion[0, :, 0]).any())
-        if not (known or self._calibrated) or not 0 < power.sum() < np.inf:
-            self._out[:] = 0
-            return self._out
-        if not self._calibrated and not self._started:
-            self._unit = float(power.mean())
-            self._started = True
-        G, Gi, Gm, Gl = self._gains
-        scale = self._unit * math.exp(G[0, 0])
-        y = (power / scale).astype(np.float32)
-        nmf = self._nmf[not known]
-        idle = (r.idle if known else r.mean_spectrum) / float(r.mean_spectrum.mean())
-        ad.apply_bands(Gi[0], idle)
-        harm, broad = np.zeros((2, BINS), np.float32)
-        if known:
-            curves = np.empty((1, M, CURVES), np.float32)
-            speed_curves(motion[:, :, 0], self._rests, self._tops, curves)
-            broad = curves.reshape(-1) @ self._spectra
-            ad.apply_bands(Gm[0], broad)
-            levels = ((curves[0, :, None] @ self._levels)[:, 0] * np.exp(Gl[0]).reshape(M, -1)).astype(np.float32)[None]
-            self._pitch.predict(motion, y[None], levels, (broad + (idle + nmf.speech) / r.response)[None])
-            self._pitches, widths = self._pitch.pitches, self._pitch.widths
-            lines.draw(lines.SHAPES, self._pitches, widths, levels, harm[None])
-            self._echo += (1 - r.echo) * (np.stack([harm, broad]) * r.response - self._echo)
-            harm, broad = self._echo
-        noise = harm + broad + idle
-        error = ad.level_error(y, noise, T["rank"])
-        self._errors.append(error + G[0, 0])
-        shift = 0.0
-        if len(self._errors) >= 3:
-            if error < -T["down"]:
-                shift = 0.5 * (error + T["down"])
-            elif (len(self._errors) == ad.WINDOW or not self._calibrated) and (low := min(self._errors) - G[0, 0]) > T[
-                "up"
-            ] - 0.5:
-                shift = 0.2 * (low - T["up"] + 0.5)
-        G[0, 0] += shift
-        y *= math.exp(-shift)
-        scale *= math.exp(shift)
-        nmf.prediction[0], nmf.prediction[1] = harm, broad + idle
-        nmf.fit(y)
-        self._out[:2] = nmf.prediction * scale
-        self._out[2] = nmf.noise * scale
-        fields = np.empty((2, 1, BINS), np.float32)
-        ad.compare(y, noise, nmf.speech, speech_mask, fields, self._P)
-        sums = np.empty((2, ad.BANDS), np.float32)
-        ad.update_gains(G, (fields[:, 0] @ noise)[:, None] * 0.1, self._priors[0], T["gain_drift"], 1.0)
-        mem = T["memory"] if self._calibrated else 0.9998
-        ad.sum_bands(idle, fields, sums)
-        ad.update_gains(Gi, sums, self._priors[1], T["band_drift"], mem)
-        if known:
-            ad.sum_bands(broad, fields, sums)
-            ad.update_gains(Gm, sums, self._priors[2], T["band_drift"], mem)
-            sums = np.empty((2, 1, M, HARMONICS), np.float32)
-            moves = np.empty((2, 2, 1, M))
-            lines.collect(lines.SHAPES, self._pitches, widths, levels, fields * r.response, sums, moves)
-            self._pitch.correct(moves)
-            ad.update_gains(Gl, sums.reshape(2, -1), self._priors[3], T["line_drift"], mem)
-        return self._out
+    def step(self, end_time: float, power: Floats, speech_mask: Floats | None = None) -> Floats:
+        """Estimate the noise in the frame of `power` (BINS,) that ends at `end_time`, on the motors' clock.
+
+        Returns (3, BINS), valid until the next call: the predicted lines, the predicted broadband noise, and the whole
+        noise after the NMF has fitted this frame.
+        """
+        motion = None
+        if self._robot.motors:
+            self._time[0], self._until[0] = end_time - stft.CENTRE_LAG - self._robot.lag, end_time
+            motion = self._tracker.motion(self._time, self._until)
+            if not np.dot(self._importance, np.isfinite(motion[0, :, 0])) > self._needed:
+                motion = None
+        self._has_lines = False
+        if (motion is None and not self._calibrated) or not _LEAST_POWER < power.sum() < _MOST_POWER:
+            self._rows[:] = 0
+        else:
+            self._estimate(motion, power)
+        return self._rows
+
+    def cancel(self, spectrum: Spectra) -> None:
+        """Subtract the lines from the complex64 `spectrum` of the frame just estimated, and lower its estimates."""
+        if self._has_lines:
+            self._canceller.cancel(spectrum, self._rows, self._residual.estimates, self._residual.speech, self._scale)
+
+    def _estimate(self, motion: Floats | None, power: Floats) -> None:
+        prediction, level, relative = self._prediction, self._level, self._power[0]
+        self._frames += 1
+        self._has_lines, filling = motion is not None, self._frames <= _FILLING
+        if filling and not self._calibrated:
+            level.log = math.log(power.mean())
+        np.multiply(power, math.exp(-level.log), out=relative)
+        if motion is None:
+            prediction.from_mean()
+        else:
+            prediction.from_motion(motion, self._power)
+        nmf, parts = self._residual if self._has_lines else self._whole, prediction.parts
+        nmf.prediction[0] = parts[HARMONIC]
+        noise = np.add(parts[DRIVEN], parts[IDLE], out=nmf.prediction[1]) + parts[HARMONIC]
+        if not filling and (jump := level.jump(relative, noise)):
+            relative *= math.exp(-jump)
+
+        nmf.fit(relative)
+        self._scale = math.exp(level.log)
+        np.multiply(nmf.estimates, self._scale, out=self._rows)
+        if filling:
+            return
+
+        trust = _SPEECH_TRUST if self._calibrated and self._has_lines else _ROUGH_SPEECH_TRUST
+        compare(relative, noise, nmf.speech, trust, self._fields)
+        level.learn(noise, self._fields)
+        if self._has_lines:
+            prediction.learn_motion(self._fields)
+        else:
+            prediction.learn_mean(self._fields)

@@ -1,11 +1,11 @@
 """Matching a comb of harmonics to the peaks of a spectrum, with no model of their levels. Frequencies are in bins."""
 
 import numpy as np
+from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import kernel
 
 from egonoise_node.noise_model.lines import LOWEST
 from egonoise_node.stft import BINS
-from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 NEIGHBOURS = 5  # bins on each side against which a sharp peak stands out
 SCALES = np.exp(np.linspace(-0.21, 0.21, 141))  # of a throttle's map, from a full battery to a flat one

@@ -9,13 +9,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import kernel
 
 from egonoise_node.noise_model import peaks
 from egonoise_node.noise_model.lines import FRAME_SPREAD, INDEPENDENT, LOWEST
 from egonoise_node.noise_model.robot import Motor
 from egonoise_node.stft import BIN_WIDTH, BINS
-from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 MEMORY = 0.95  # of z, per frame
 _WIDTH_DRIFT, _WIDTH_MEMORY = 0.004, 0.998  # of the log of the squared width, per frame
@@ -29,7 +29,7 @@ def describe(motors: Sequence[Motor]) -> Floats:
 
 @kernel
 def map_speeds(motors: Floats, motion: Floats, mapped: Floats) -> None:
-    """Eq. 2. Fill `mapped` (3, T, M) with each fundamental, its σ, and the width that its sweep gives it."""
+    """Eq. 2. Fill `mapped` (3, T, M) with each fundamental, its σ, and how far it sweeps in `FRAME_SPREAD`."""
     for t in range(len(motion)):
         for m in range(len(motors)):
             pitch = motors[m, 0] * motion[t, m, 0] + motors[m, 1]
@@ -64,7 +64,7 @@ def _correct(motors: Floats, mapped: Floats, moves: Floats, state: Floats) -> No
 
 
 class PitchTracker:
-    """Follows the fundamentals of `motors` from frame to frame. `pitches` and `widths` are (1, M)."""
+    """Follows the fundamentals of `motors` from frame to frame. `pitches` and `widths` are (1, M), and `mapped` is that of `map_speeds`."""
 
     def __init__(self, motors: Sequence[Motor]) -> None:
         self._motors = describe(motors)
@@ -72,20 +72,20 @@ class PitchTracker:
         self._evidence = {
             m: np.zeros(len(peaks.SCALES)) for m, motor in enumerate(motors) if motor.throttle and motor.slope
         }
-        self._mapped = np.zeros((3, 1, len(motors)))
+        self.mapped = np.zeros((3, 1, len(motors)))
         self._salience = np.zeros((1, BINS), np.float32)
         self.pitches, self.widths = np.zeros((2, 1, len(motors)))
 
     def predict(self, motion: Floats, power: Floats, levels: Floats, background: Floats) -> None:
         """Start a frame of `power` (1, BINS), with lines of `levels` (1, M, I) over `background` (1, BINS)."""
-        map_speeds(self._motors, motion, self._mapped)
+        map_speeds(self._motors, motion, self.mapped)
         if self._evidence:
             peaks.find_salience(power, peaks.NEIGHBOURS, self._salience)
         for m, evidence in self._evidence.items():
-            pitch = self._mapped[0, :, m]
+            pitch = self.mapped[0, :, m]
             pitch *= peaks.search_scale(self._salience, pitch, levels[:, m], background, evidence)
-        _predict(self._motors, self._mapped, self._state, self.pitches, self.widths)
+        _predict(self._motors, self.mapped, self._state, self.pitches, self.widths)
 
     def correct(self, moves: Floats) -> None:
         """Finish the frame, with the `moves` that `lines.collect` found."""
-        _correct(self._motors, self._mapped, moves, self._state)
+        _correct(self._motors, self.mapped, moves, self._state)

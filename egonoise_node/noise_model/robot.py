@@ -11,31 +11,32 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
-
-from egonoise_node.motors import MAX_RATIO, FrequencyMap
-from egonoise_node.stft import BINS
 from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import ModelError
 from selfnoise_common.jit import kernel
 from selfnoise_common.limits import MAX_MOTORS
 
+from egonoise_node.motors import MAX_RATIO, FrequencyMap
+from egonoise_node.stft import BINS
+
 HARMONICS = 40
 CURVES = 4
 MAX_ATOMS = 256
 MAX_LAG = 1.0  # s
+_USUAL_LAG = 0.025  # s, of a sound card's buffers
 _FASTEST = 3.0  # times the top speed; anything beyond is more likely a glitch than a motion
-_MAX_POWER = 1e24
+_MIN_POWER, _MAX_POWER = 1e-36, 1e24
 
 
 @kernel
-def speed_curves(speeds: Floats, rests: Floats, tops: Floats, curves: Floats) -> None:
-    """Fill `curves` (T, M, CURVES) with u^½, u, u² and u⁴, for u = 0 at `rests` and 1 at `tops`; NaN counts as rest.
+def speed_curves(motion: Floats, rests: Floats, tops: Floats, curves: Floats) -> None:
+    """Fill `curves` (T, M, CURVES) with u^½, u, u² and u⁴, where a speed of `motion` gives u = 0 at `rests`, 1 at `tops`.
 
     A sum of these with weights ≥ 0 is silent at rest and rises with speed, so it extends to speeds not yet heard.
     """
-    for t in range(speeds.shape[0]):
-        for m in range(speeds.shape[1]):
-            u = (speeds[t, m] - rests[m]) / (tops[m] - rests[m])
+    for t in range(motion.shape[0]):
+        for m in range(motion.shape[1]):
+            u = (motion[t, m, 0] - rests[m]) / (tops[m] - rests[m])
             u = min(u, _FASTEST) if u > 1e-4 else 0.0
             curves[t, m, 0] = np.sqrt(u) * u / (u + 0.02)  # an encoder's flicker at rest makes no sound
             curves[t, m, 1], curves[t, m, 2], curves[t, m, 3] = u, u * u, u * u * u * min(u, 1.0)
@@ -89,6 +90,21 @@ class RobotSound:
     mean_spectrum: Floats  # (BINS,) of the whole noise, for when there is no motor data
     whole_dictionary: Floats  # (K, BINS) likewise
 
+    @classmethod
+    def without_motors(cls, spectrum: Floats, dictionary: Floats) -> "RobotSound":
+        return cls(
+            motors=(),
+            lag=_USUAL_LAG,
+            echo=0.0,
+            idle=spectrum,
+            response=np.ones(BINS, np.float32),
+            motor_spectra=np.zeros((0, CURVES, BINS), np.float32),
+            line_levels=np.zeros((0, CURVES, HARMONICS), np.float32),
+            residual_dictionary=dictionary,
+            mean_spectrum=spectrum,
+            whole_dictionary=dictionary,
+        )
+
     def to_tensors(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         """A JSON description, and the arrays by name."""
         description = {"motors": [asdict(motor) for motor in self.motors], "lag": self.lag, "echo": self.echo}
@@ -116,4 +132,6 @@ class RobotSound:
                 raise ModelError(f"the model lacks a tensor {name!r} of shape {shape}")
             if not ((tensors[name] >= 0) & (tensors[name] < _MAX_POWER)).all():
                 raise ModelError(f"the model's tensor {name!r} holds values that are no power")
+        if not all(tensors[name].min() > _MIN_POWER for name in ("idle", "response", "mean_spectrum")):
+            raise ModelError("the model's noise spectra must be above zero")
         return cls(motors, lag, echo, **{name: np.array(tensors[name], np.float32, order="C") for name in shapes})

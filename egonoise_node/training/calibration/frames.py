@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import soxr
-
-from egonoise_node import stft
-from egonoise_node.motors import MotorTracker, motor_names, throttle_names
 from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.limits import check_motor_count
 from selfnoise_common.samples import Scene
+
+from egonoise_node import stft
+from egonoise_node.motors import MotorTracker, motor_names, throttle_names
 
 LEAST_DURATION = 1.0  # s
 MAX_DURATION = 1800.0  # s

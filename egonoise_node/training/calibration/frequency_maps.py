@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.jit import kernel
 
 from egonoise_node.motors import MAX_RATIO, FrequencyMap
 from egonoise_node.noise_model.peaks import NEIGHBOURS, comb_salience, find_salience
 from egonoise_node.noise_model.robot import HARMONICS
 from egonoise_node.stft import BIN_WIDTH, BINS
 from egonoise_node.training.calibration.frames import Frames, thin
-from selfnoise_common.arrays import Floats, Integers
-from selfnoise_common.jit import kernel
 
 _STEP = 0.002  # of the logarithmic axis: one bin at the top of the spectrum
 _AXIS = np.exp(np.arange(np.log(2), np.log(BINS - 2), _STEP))  # bins

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
+from selfnoise_common.arrays import Floats
 
 from egonoise_node.noise_model import lines
 from egonoise_node.noise_model.robot import CURVES, HARMONICS, Motor, speed_curves
 from egonoise_node.stft import BINS
 from egonoise_node.training.calibration.tracks import Tracks
-from selfnoise_common.arrays import Floats
 
 _SMOOTHING = 4.0  # bins; a motor's own spectrum is smooth, and the shared response holds the detail
 _LIKE_OTHERS = 0.3  # weight of the prior that a motor sounds like the rest
@@ -23,11 +23,11 @@ _OUTLIER = 12.0  # Y / Ŷ beyond which a bin holds a click or a voice, and count
 _TINY = np.float32(1e-12)
 
 
-def curves_of(motors: Sequence[Motor], speeds: Floats) -> Floats:
-    """`speed_curves` (T, M, CURVES) at `speeds` (T, M)."""
-    curves = np.empty((*speeds.shape, CURVES), np.float32)
+def curves_of(motors: Sequence[Motor], motion: Floats) -> Floats:
+    """`speed_curves` (T, M, CURVES) for `motion` (T, M, 3)."""
+    curves = np.empty((*motion.shape[:2], CURVES), np.float32)
     rests, tops = np.array([m.rest_speed for m in motors]), np.array([m.top_speed for m in motors])
-    speed_curves(speeds, rests, tops, curves)
+    speed_curves(motion, rests, tops, curves)
     return curves
 
 

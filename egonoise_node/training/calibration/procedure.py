@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.signal import lfilter
+from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.errors import SettingError
+from selfnoise_common.samples import Scene
 
 from egonoise_node import nmf
 from egonoise_node.motors import FrequencyMap, name_some
-from egonoise_node.noise_model.robot import CURVES, HARMONICS, MAX_LAG, Motor, RobotSound
-from egonoise_node.stft import BINS, HOP, RATE
+from egonoise_node.noise_model.robot import MAX_LAG, Motor, RobotSound
+from egonoise_node.stft import HOP, RATE
 from egonoise_node.training.calibration.frames import Frames, thin
 from egonoise_node.training.calibration.frequency_maps import search_maps
 from egonoise_node.training.calibration.levels import LevelFit, curves_of
 from egonoise_node.training.calibration.loudness import explain_loudness
 from egonoise_node.training.calibration.tracks import Tracks
-from selfnoise_common.arrays import Floats, Integers
-from selfnoise_common.errors import SettingError
-from selfnoise_common.samples import Scene
 
 _MOST_FRAMES, _STRETCH = 2400, 60
 _RESIDUAL_ATOMS, _WHOLE_ATOMS = 8, 16
@@ -87,19 +87,7 @@ def calibrate(scenes: Sequence[Scene], ratios: Mapping[str, float]) -> Calibrati
     maps, lag, explained = _find_maps(frames, ratios)
     sample = frames.power[thin(len(frames.power), _MOST_FRAMES // 2)]
     dictionary = nmf.learn_dictionary(sample, _WHOLE_ATOMS, iterations=30)[1]
-    mean = frames.power.mean(axis=0) * np.float32(frames.scale)
-    robot = RobotSound(
-        motors=(),
-        lag=0.0,
-        echo=0.0,
-        idle=mean,
-        response=np.ones(BINS, np.float32),
-        motor_spectra=np.zeros((0, CURVES, BINS), np.float32),
-        line_levels=np.zeros((0, CURVES, HARMONICS), np.float32),
-        residual_dictionary=dictionary,
-        mean_spectrum=mean,
-        whole_dictionary=dictionary,
-    )
+    robot = RobotSound.without_motors(frames.power.mean(axis=0) * np.float32(frames.scale), dictionary)
     calibration = Calibration(robot, frames.duration, frames.power[:_SHOWN], explained)
     if maps or explained > _LEAST_EXPLAINED:
         calibration = _add_motors(calibration, frames, maps, lag, ratios)
@@ -151,7 +139,7 @@ def _add_motors(
     ranges = {name: _speed_range(motion[:, m, 0], name in frames.throttles) for m, name in enumerate(frames.names)}
     motors = _describe_motors(frames, maps, {name: speeds[1] for name, speeds in ranges.items() if speeds})
     power = frames.power[chosen]
-    fit = LevelFit(power, curves_of(motors, motion[chosen, :, 0]), Tracks(motors, motion[chosen], power))
+    fit = LevelFit(power, curves_of(motors, motion[chosen]), Tracks(motors, motion[chosen], power))
     fit.iterate(6, alike=True)
     fit.iterate(12)
 

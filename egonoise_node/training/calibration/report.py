@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from selfnoise_common.files import replacing
 
 from egonoise_node.noise_model.robot import Motor
 from egonoise_node.stft import CENTRE_LAG, FRAME, HOP, RATE
 from egonoise_node.training.calibration.procedure import Calibration, Heard
-from selfnoise_common.files import replacing
 
 _MOST_DRAWN = 6  # motors
 

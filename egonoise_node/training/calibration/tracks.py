@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from selfnoise_common.arrays import Floats
 
 from egonoise_node.noise_model import peaks
 from egonoise_node.noise_model.lines import INDEPENDENT
 from egonoise_node.noise_model.pitch import describe, map_speeds
 from egonoise_node.noise_model.robot import HARMONICS, Motor
-from selfnoise_common.arrays import Floats
 
 _SPAN = 2.5  # frames, of the Gaussian over which an error in pitch is taken to be constant
 _NEWS = 2 * INDEPENDENT  # only every second frame is used
