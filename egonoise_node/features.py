@@ -24,7 +24,7 @@ _CLICK_TURN = np.complex64(np.exp(2j * np.pi * (stft.FRAME - stft.HOP) / stft.FR
 
 # Rows of the memory. A floor tracker takes four: smoothed input, floor, and its minima in this period and the last.
 _FLOOR, _CORRECTION, _PREVIOUS, _RECENT, _MISFIT, _TOTALS = 0, 4, 8, 9, 10, 11
-_MINIMUM_PERIOD = 64  # frames
+_MINIMUM_PERIOD = 40  # frames
 _TINY = np.float32(1e-18)
 _ONE = np.float32(1)
 

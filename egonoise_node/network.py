@@ -17,6 +17,7 @@ import numpy as np
 
 from egonoise_node import features, stft
 from egonoise_node.features import BIN_TURNS, CELL_OF_BIN, CELLS, FEATURES, FINE_CELLS
+from egonoise_node.network_layers import Packed, dense, pack, per_cell, remember, softmax
 from selfnoise_common.arrays import Floats, Spectra
 from selfnoise_common.errors import ModelError
 from selfnoise_common.jit import kernel
@@ -26,6 +27,7 @@ WIDTH, EVIDENCE, UNITS, PITCHES, CONTEXT, OUTPUTS = 16, 3, 192, 128, 4, 4
 SINGLE_BANDS, BAND_CELLS = 96, 4
 BANDS = SINGLE_BANDS + (CELLS - SINGLE_BANDS) // BAND_CELLS
 BAND_OF_CELL = np.minimum(np.arange(CELLS), SINGLE_BANDS + (np.arange(CELLS) - SINGLE_BANDS).clip(0) // BAND_CELLS)
+_SHARE_OF_BAND = (1 / np.bincount(BAND_OF_CELL)[BAND_OF_CELL]).astype(np.float32)
 PITCH_WEIGHT = 8  # brings probabilities to the size of the other inputs
 
 # Outputs and inputs of each layer. A layer's tensor has one more column, for its bias.
@@ -73,110 +75,46 @@ class NetworkWeights:
 
 
 @kernel
-def _multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
-    """out = matrix · vector. Four rows at a time share their loads; every matrix here has a multiple of four."""
-    for i in range(0, len(out), 4):
-        a = b = c = d = np.float32(0)
-        for j in range(len(vector)):
-            a += matrix[i, j] * vector[j]
-            b += matrix[i + 1, j] * vector[j]
-            c += matrix[i + 2, j] * vector[j]
-            d += matrix[i + 3, j] * vector[j]
-        out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
-
-
-@kernel
-def _dense(layer: Floats, vector: Floats, out: Floats, least: float) -> None:
-    """A layer with its bias. `least` is 0 for a ReLU, and −∞ for none."""
-    _multiply(layer, vector, out)
-    for i in range(len(out)):
-        out[i] = max(out[i] + layer[i, len(vector)], least)
-
-
-@kernel
-def _per_cell(layer: Floats, values: Floats, out: Floats, least: float) -> None:
-    """`_dense` on each column of (inputs, CELLS)."""
-    inputs = layer.shape[1] - 1
-    for i in range(len(layer)):
-        row, bias = out[i], layer[i, inputs]
-        for c in range(CELLS):
-            row[c] = bias
-        for j in range(0, inputs - 3, 4):
-            w0, w1, w2, w3 = layer[i, j], layer[i, j + 1], layer[i, j + 2], layer[i, j + 3]
-            for c in range(CELLS):
-                row[c] += w0 * values[j, c] + w1 * values[j + 1, c] + w2 * values[j + 2, c] + w3 * values[j + 3, c]
-        for j in range(inputs // 4 * 4, inputs):
-            weight = layer[i, j]
-            for c in range(CELLS):
-                row[c] += weight * values[j, c]
-        for c in range(CELLS):
-            row[c] = max(row[c], np.float32(least))
-
-
-@kernel
-def _sigmoid(x: float) -> float:
-    return np.float32(1) / (np.float32(1) + np.exp(-x))  # type: ignore[no-any-return]
-
-
-@kernel
-def _softmax(logits: Floats, out: Floats, total: float) -> None:
-    top, found = logits[0], np.float32(0)
-    for logit in logits:
-        top = max(top, logit)
-    for i in range(len(logits)):
-        out[i] = np.exp(max(logits[i] - top, np.float32(-30)))  # the limit keeps slow subnormal numbers out
-        found += out[i]
-    for i in range(len(logits)):
-        out[i] *= total / found
-
-
-@kernel
-def _remember(gates: Floats, hidden: Floats, memory: Floats) -> None:
-    """The LSTM's update, from its gates in torch's order."""
-    one, two = np.float32(1), np.float32(2)
-    for i in range(UNITS):
-        fresh = two * _sigmoid(two * gates[2 * UNITS + i]) - one
-        memory[i] = _sigmoid(gates[UNITS + i]) * memory[i] + _sigmoid(gates[i]) * fresh
-        hidden[i] = _sigmoid(gates[3 * UNITS + i]) * (two * _sigmoid(two * memory[i]) - one)
-
-
-@kernel
-def _forward(layers: tuple[Floats, ...], inputs: Floats, state: Floats, outputs: Floats) -> None:
-    """From features (FEATURES, CELLS) to (OUTPUTS, CELLS). `state` (3 · UNITS,) is the LSTM's input, output and memory."""
-    encode, evidence, gather, memory, mix, scatter, local, refine, decide, to_pitches, from_pitches = layers
-    cells, first, second = np.empty((3, WIDTH + CONTEXT + 1, CELLS), np.float32)
+def _forward(
+    small: tuple[Floats, ...], large: tuple[Packed, ...], inputs: Floats, state: Floats, outputs: Floats
+) -> None:
+    """From features (FEATURES, CELLS) to (OUTPUTS, CELLS). `state` holds the LSTM's input, output and memory."""
+    encode, evidence, local, refine, decide = small
+    gather, memory, mix, scatter, to_pitches, from_pitches = large
+    scratch = np.empty((3, WIDTH + CONTEXT + 1, CELLS), np.float32)
+    cells, first, second = scratch[0], scratch[1], scratch[2]
     vectors = np.zeros((5, 4 * UNITS), np.float32)
     bands, gates, mixed = vectors[0, : EVIDENCE * BANDS + PITCHES], vectors[1], vectors[2, :UNITS]
     context, salience = vectors[3, : CONTEXT * BANDS + PITCHES], vectors[4, :PITCHES]
 
-    _per_cell(encode, inputs, cells, 0.0)
-    _per_cell(evidence, cells, first, -np.inf)
+    per_cell(encode, inputs, cells, 0.0)
+    per_cell(evidence, cells, first, -np.inf)
     for channel in range(EVIDENCE):
         for c in range(CELLS):
-            bands[channel * BANDS + BAND_OF_CELL[c]] += first[channel, c] / (1 if c < SINGLE_BANDS else BAND_CELLS)
+            bands[channel * BANDS + BAND_OF_CELL[c]] += first[channel, c] * _SHARE_OF_BAND[c]
     for c in range(FINE_CELLS):
         first[EVIDENCE, c] += np.float32(0.5) * inputs[3, c]
-    _multiply(to_pitches, first[EVIDENCE, :FINE_CELLS], salience)
-    _softmax(salience, bands[EVIDENCE * BANDS :], float(PITCH_WEIGHT))
+    dense(to_pitches, first[EVIDENCE, :FINE_CELLS], salience, -np.inf)
+    softmax(salience, bands[EVIDENCE * BANDS :], float(PITCH_WEIGHT))
 
-    _dense(gather, bands, state[:UNITS], 0.0)
-    _dense(memory, state[: 2 * UNITS], gates, -np.inf)
-    _remember(gates, state[UNITS : 2 * UNITS], state[2 * UNITS :])
-    _dense(mix, state[: 2 * UNITS], mixed, 0.0)
-    _dense(scatter, mixed, context, -np.inf)
+    dense(gather, bands, state[:UNITS], 0.0)
+    dense(memory, state[: 2 * UNITS], gates, -np.inf)
+    remember(gates, state[UNITS : 2 * UNITS], state[2 * UNITS :])
+    dense(mix, state[: 2 * UNITS], mixed, 0.0)
+    dense(scatter, mixed, context, -np.inf)
 
     for p in range(PITCHES):
         salience[p] += context[CONTEXT * BANDS + p]
-    _softmax(salience, salience, 1.0)
-    _multiply(from_pitches, salience, cells[WIDTH + CONTEXT, :FINE_CELLS])
+    softmax(salience, salience, 1.0)
+    dense(from_pitches, salience, cells[WIDTH + CONTEXT, :FINE_CELLS], -np.inf)
     for c in range(FINE_CELLS, CELLS):
         cells[WIDTH + CONTEXT, c] = 0
     for channel in range(CONTEXT):
         for c in range(CELLS):
             cells[WIDTH + channel, c] = context[channel * BANDS + BAND_OF_CELL[c]]
-    _per_cell(local, cells, first, 0.0)
-    _per_cell(refine, first, second, 0.0)
-    _per_cell(decide, second, outputs, -np.inf)
+    per_cell(local, cells, first, 0.0)
+    per_cell(refine, first, second, 0.0)
+    per_cell(decide, second, outputs, -np.inf)
 
 
 @kernel
@@ -190,7 +128,7 @@ def _take(spectrum: Spectra, noises: Floats, spectra: Spectra, cells: Floats) ->
 @kernel
 def _apply(outputs: Floats, spectra: Spectra, filtered: Spectra, gains: Floats) -> None:
     for c in range(CELLS):
-        outputs[0, c] = _sigmoid(outputs[0, c])
+        outputs[0, c] = np.float32(1) / (np.float32(1) + np.exp(-outputs[0, c]))
     for k in range(stft.BINS):
         gains[k] = outputs[0, CELL_OF_BIN[k]]
         filtered[k] = gains[k] * spectra[1, k]
@@ -204,7 +142,10 @@ class NetworkFilter:
     """The network with its state, a frame at a time."""
 
     def __init__(self, weights: NetworkWeights) -> None:
-        self._layers = (*(weights.layers[name] for name in LAYERS), TO_PITCHES, FROM_PITCHES)
+        self._small = tuple(weights.layers[name] for name in ("encode", "evidence", "local", "refine", "decide"))
+        large = [weights.layers[name] for name in ("gather", "memory", "mix", "scatter")]
+        combs = [np.pad(comb, ((0, 0), (0, 1))) for comb in (TO_PITCHES, FROM_PITCHES)]
+        self._large = tuple(map(pack, large + combs))
         self._noises = np.zeros((1, 3, CELLS), np.float32)
         self._outputs = np.zeros((OUTPUTS, CELLS), np.float32)
         self.reset()
@@ -218,5 +159,5 @@ class NetworkFilter:
         """Fill `filtered` and its real `gains` (BINS,) from a spectrum and the noise model's three rows."""
         _take(spectrum, noises, self._spectra, self._noises)
         inputs = features.describe(self._spectra, self._noises, self._memory).reshape(FEATURES, CELLS)
-        _forward(self._layers, inputs, self._state, self._outputs)
+        _forward(self._small, self._large, inputs, self._state, self._outputs)
         _apply(self._outputs, self._spectra, filtered, gains)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from egonoise_node.model import AudioModel
+from egonoise_node.motors import name_some
 from egonoise_node.settings import SuppressorSettings
 from egonoise_node.suppressor import DEFAULT_SETTINGS, Suppressor
 from selfnoise_common.arrays import Floats
@@ -23,7 +24,7 @@ def denoise_blocks(
     settings: SuppressorSettings = DEFAULT_SETTINGS,
 ) -> Iterator[Sound]:
     """The default method over `Recording.scene_blocks`, in bounded memory. Each kind of finding is logged once."""
-    suppressor, waiting, reported = None, [], set()
+    suppressor, waiting, reported, logged = None, [], set(), set[str]()
     owed: list[Sound] = []  # the blocks that went in, until all of their samples have come out
     ready = np.zeros(0, np.float32)
 
@@ -37,6 +38,7 @@ def denoise_blocks(
     for block in blocks:
         if isinstance(block, MotorSamples):
             waiting.append(block)
+            logged.update(name.casefold() for name in block.names)
             continue
         suppressor = suppressor or Suppressor(block.rate, model, ratios, settings)
         for motors in waiting:
@@ -52,6 +54,8 @@ def denoise_blocks(
                 _log.warning(finding.message)
     if suppressor:
         yield from finished(suppressor.flush())
+    if logged and (unused := [name for name in ratios or {} if name.casefold() not in logged]):
+        _log.warning("the recording has no motor data for the ratio of %s", name_some(unused))
 
 
 def denoise(

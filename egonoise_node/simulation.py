@@ -31,6 +31,7 @@ class Simulation:
     """A scene with its truth, at each of the T frames of `stft`. Powers are expected values, without chance events."""
 
     scene: Scene
+    ratios: dict[str, float]  # each motor's fundamental, in cycles per revolution
     line_frequencies: Floats  # (T, lines) frequency of every harmonic, Hz
     line_powers: Floats  # (T, lines) mean square of each
     broadband: Floats  # (T, BINS) in the units of `stft.power`
@@ -110,27 +111,29 @@ def _speeds(kind: Kind, robot: Generator, take: Generator, points: int) -> list[
         return [_joint_speed(take, points, pace, rest) for _ in range(robot.integers(1, 6))]
     span, depth = log_uniform(robot, 0.4, 4) * CONTROL_RATE, log_uniform(robot, 0.01, 0.15)
     throttle = wander(take, points, span)
-    if robot.random() < 0.25:
-        hold = int(4 * span)
-        throttle = uniform_filter1d(np.repeat(take.standard_normal(points // hold + 1), hold)[:points], 40)
+    if robot.random() < 0.35:
+        hold = int(2 * span)
+        throttle = uniform_filter1d(
+            np.repeat(take.standard_normal(points // hold + 1), hold)[:points], robot.integers(2, 80)
+        )
     steering, count = log_uniform(robot, 0.003, 0.05), robot.choice([1, 1, 2, 4, 4, 4, 6])
     return [
         np.exp(depth * throttle + steering * (robot.normal() + wander(take, points, span / 3))) for _ in range(count)
     ]
 
 
-def _log(kind: Kind, robot: Generator, take: Generator, speeds: list[Floats], usual: float) -> MotorSamples:
-    """What the driver reports: early against the sound, at its own rate, and rounded."""
-    clock = np.arange(len(speeds[0])) / CONTROL_RATE - robot.uniform(0, 0.08)
+def _log(kind: Kind, robot: Generator, take: Generator, speeds: Floats) -> MotorSamples:
+    """What a driver reports of speeds (M, points) in rad/s: early against the sound, at its own rate, and rounded."""
+    clock = np.arange(speeds.shape[1]) / CONTROL_RATE - robot.uniform(0, 0.08)
     times = np.arange(0, clock[-1], 1 / robot.choice([30, 50, 100, 100] if kind == "arm" else [10, 20, 50]))
+    names = tuple(f"{'joint' if kind == 'arm' else 'rotor'}{number + 1}" for number in range(len(speeds)))
     if kind == "arm":
         tick = 2 * np.pi / 2 ** robot.choice([12, 12, 16])
-        angles = [np.cumsum(speed) * robot.uniform(0.8, 3) / CONTROL_RATE for speed in speeds]
-        values = np.round(np.column_stack([np.interp(times, clock, angle) for angle in angles]) / tick) * tick
-        return MotorSamples(tuple(f"joint{i + 1}" for i in range(len(speeds))), ("rad",) * len(speeds), times, values)
-    values = np.column_stack([np.interp(times, clock, speed) for speed in speeds]) * usual * 60
-    values = np.round(values * (1 + log_uniform(robot, 0.0005, 0.01) * take.standard_normal(values.shape)))
-    return MotorSamples(tuple(f"rotor{i + 1}" for i in range(len(speeds))), ("rpm",) * len(speeds), times, values)
+        angles = np.column_stack([np.interp(times, clock, np.cumsum(speed) / CONTROL_RATE) for speed in speeds])
+        return MotorSamples(names, ("rad",) * len(names), times, np.round(angles / tick) * tick)
+    rpm = np.column_stack([np.interp(times, clock, speed) for speed in speeds]) * 60 / (2 * np.pi)
+    rpm *= 1 + log_uniform(robot, 0.0005, 0.01) * take.standard_normal(rpm.shape)
+    return MotorSamples(names, ("rpm",) * len(names), times, np.round(rpm))
 
 
 def _chance_events(robot: Generator, take: Generator, count: int) -> Floats:
@@ -162,7 +165,10 @@ def simulate(kind: Kind, seconds: float, seed: int, take: int = 0) -> Simulation
     if robot.random() < 0.5:
         hiss = body * random_colour(robot, 4)
         hiss /= np.sqrt(np.mean(hiss**2))
-    tonal, growth = log_uniform(robot, 0.25, 5), robot.uniform(0.5, 1.5) if kind == "arm" else robot.uniform(1.5, 3)
+    tonal, growth = (
+        log_uniform(robot, 0.25, 5 if kind == "arm" else 16),
+        robot.uniform(0.5, 1.5) if kind == "arm" else robot.uniform(1.5, 3),
+    )
     jitter, flutter = log_uniform(robot, 0.0005, 0.012), robot.uniform(0.05, 0.5)
     top, roll_off = log_uniform(robot, 8, 60), robot.uniform(-0.2, 1)
 
@@ -178,6 +184,9 @@ def simulate(kind: Kind, seconds: float, seed: int, take: int = 0) -> Simulation
         line_powers.append(amplitudes[centres] ** 2 / 2)
         lines *= 1 + jitter * wander(chance, points, robot.uniform(8, 100))[:, None]
         swings = np.exp(flutter * (wander(chance, points * len(profile), robot.uniform(15, 150)) - flutter))
+        if robot.random() < 0.4:  # an imbalance, or two sources that beat
+            angles = 2 * np.pi * log_uniform(robot, 2, 30) / CONTROL_RATE * np.arange(points)
+            amplitudes *= 1 + robot.uniform(0.1, 0.8) * np.sin(angles)[:, None]
         amplitudes *= swings.reshape(-1, points).T
         _add_lines(sound, lines, amplitudes.astype(np.float32), chance.uniform(0, 7, len(profile)).astype(np.float32))
 
@@ -188,11 +197,12 @@ def simulate(kind: Kind, seconds: float, seed: int, take: int = 0) -> Simulation
 
     steady = np.full(points, log_uniform(robot, 0.05, 1.0 if kind == "arm" else 0.5))
     broadband = add_hiss(random_spectrum(robot), steady)
-    rotors = np.zeros(points)
+    rotors, pitches = np.zeros(points), []
     for speed in speeds:
         size = robot.lognormal(0, 0.5 if kind == "arm" else 0.25) / np.sqrt(len(speeds))
         loudness = np.abs(speed) ** growth * size
         pitch = usual * (robot.lognormal(0, 0.35) if kind == "arm" else 1)
+        pitches.append(pitch)
         orders = np.arange(1, max(int(min(top * blades, 7800 / pitch, 64)), 1) + 1)
         profile = orders**-roll_off * robot.lognormal(0, 0.6, len(orders))
         profile[orders % blades != 0] *= log_uniform(robot, 0.03, 0.5)
@@ -204,15 +214,24 @@ def simulate(kind: Kind, seconds: float, seed: int, take: int = 0) -> Simulation
     if kind == "drone":
         broadband += add_hiss(hiss, np.sqrt(rotors))
     if robot.random() < 0.4:  # a fan, or mains hum
-        add_tone(np.full(points, log_uniform(robot, 48, 900)), steady * robot.uniform(0.2, 1), robot.lognormal(0, 1, 8))
-    sound += _chance_events(robot, chance, count) * sound.std() * log_uniform(robot, 0.15, 1)
+        add_tone(
+            np.full(points, log_uniform(robot, 48, 900)), steady * log_uniform(robot, 0.2, 4), robot.lognormal(0, 1, 8)
+        )
+    sound += _chance_events(robot, chance, count) * sound.std() * log_uniform(robot, 0.1, 1.8 if kind == "arm" else 0.5)
 
     # The microphone's gain belongs to the robot, so it must not depend on how lively this take is.
     gain = _LEVEL / np.sqrt(1 + tonal**2 + steady[0] ** 2)
-    scene = Scene(Sound(sound[:length] * np.float32(gain), stft.RATE), _log(kind, robot, chance, speeds, usual))
-    return Simulation(scene, np.hstack(frequencies), np.hstack(line_powers) * gain**2, broadband * np.float32(gain**2))
+    turning = robot.uniform(0.8, 3, len(speeds)) if kind == "arm" else 2 * np.pi * np.array(pitches)  # usual, rad/s
+    log = _log(kind, robot, chance, np.array(speeds) * turning[:, None])
+    return Simulation(
+        Scene(Sound(sound[:length] * np.float32(gain), stft.RATE), log),
+        dict(zip(log.names, (2 * np.pi * np.array(pitches) / turning).tolist(), strict=True)),
+        np.hstack(frequencies),
+        np.hstack(line_powers) * gain**2,
+        broadband * np.float32(gain**2),
+    )
 
 
 def simulate_robot(kind: Kind, seconds: float, seed: int, take: int = 0) -> Scene:
-    """Noise and motor log of an arm with geared joints or a drone. One `seed` is one robot; `take` varies its motion."""
+    """Noise and motor log of an arm or a drone. One `seed` is one robot, and `take` varies its motion."""
     return simulate(kind, seconds, seed, take).scene

@@ -135,7 +135,7 @@ class Suppressor:
         for each in self._filters.values():
             each.reset()
         self._stream = FrameStream(self.rate)
-        self._mask = np.zeros(stft.BINS, np.float32)
+        self._gains = np.zeros(stft.BINS, np.float32)
         self._origin = 0.0  # s, the time that the first sample would have, going by the latest stamp
         self._taken = self._given = self._silent_frames = 0
 
@@ -184,9 +184,11 @@ class Suppressor:
         before = after = _measure(spectrum, self._power)
         # Digital silence says nothing of the noise, and would drag every tracker down.
         if before > _SILENCE:
-            noises = self._estimator.step(self._origin + end / self.rate, self._power, self._mask)
-            self._filter.step(spectrum, noises, self._filtered, self._mask)
-            top_gain = float(self._mask[_TOP_BINS].mean()) if len(spectrum) > stft.BINS else 0.0
+            noises = self._estimator.step(self._origin + end / self.rate, self._power)
+            remainder = spectrum[: stft.BINS].copy()
+            self._estimator.cancel(remainder)
+            self._filter.step(remainder, noises, self._filtered, self._gains)
+            top_gain = float(self._gains[_TOP_BINS].mean()) if len(spectrum) > stft.BINS else 0.0
             _limit(spectrum, self._filtered, top_gain, self._floor)
             after = _measure(spectrum, self._power_after)
             self._silent_frames = 0

@@ -23,7 +23,7 @@ def refuse_changes(settings: Settings, reason: str) -> None:
 
 
 def check_lengths(recordings: Iterable[Recording], settings: SceneSettings, check: Callable[[float], None]) -> None:
-    """Pass the running total of seconds to `check`, which can then refuse a long recording before it fills the memory."""
+    """Pass the running total of seconds to `check`, which can refuse a recording before it fills the memory."""
     seconds = 0.0
     for recording in recordings:
         for block in recording.scene_blocks(settings):

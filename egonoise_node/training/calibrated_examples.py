@@ -9,9 +9,10 @@ from numpy.random import Generator
 from scipy import fft
 
 from egonoise_node import stft
+from egonoise_node.features import CELLS, pool
 from egonoise_node.noise_model import NoiseEstimator, RobotSound
 from egonoise_node.simulation import random_colour
-from egonoise_node.training.examples import FRAMES, Example, draw_snr, pooled, tolerance
+from egonoise_node.training.examples import FRAMES, Example, draw_snr, tolerance
 from egonoise_node.training.voices import Voices
 from selfnoise_common.arrays import Floats, Spectra
 from selfnoise_common.samples import MotorSamples, Scene
@@ -29,13 +30,15 @@ class KnownRobot:
 
 
 def estimate_noise(estimator: NoiseEstimator, spectra: Spectra, start: float = 0.0) -> Floats:
-    """Run the noise model over spectra (T, BINS), with its own fit in place of the network's mask. Gives (T, 3, CELLS)."""
-    powers, mask = stft.power(spectra), np.zeros(stft.BINS, np.float32)
-    rows = np.empty((len(powers), 3, stft.BINS), np.float32)
-    for row, end, power in zip(rows, start + stft.frame_ends(len(powers)), powers, strict=True):
-        row[:] = estimator.step(float(end), power, mask)
-        mask = power / (power + 5 * row[2] + 1e-30)
-    return pooled(rows)
+    """Run the noise model over spectra (T, BINS), cancelling its lines in them. Returns its estimates (T, 3, CELLS)."""
+    powers = stft.power(spectra)
+    cells = np.empty((len(powers), 3, CELLS), np.float32)
+    for t, end in enumerate((start + stft.frame_ends(len(powers))).tolist()):
+        rows = estimator.step(end, powers[t])
+        estimator.cancel(spectra[t])
+        for row in range(3):
+            pool(rows[row], cells[t, row])
+    return cells
 
 
 def _excerpt(scene: Scene, rng: Generator, pace: float) -> tuple[Floats, MotorSamples | None]:
@@ -74,5 +77,6 @@ def draw_example(robot: KnownRobot, voices: Voices, rng: Generator, variation: f
     estimator = NoiseEstimator(robot.sound, dict(robot.ratios))
     if log is not None and rng.random() > 0.1:
         estimator.add_motors(log)
-    noises = estimate_noise(estimator, spectra[1:] * np.float32(gain**0.5)) / np.float32(gain)
-    return Example(spectra, noises, speech, tolerance(noise_power, speech))
+    spectra *= np.float32(gain**0.5)
+    noises = estimate_noise(estimator, spectra[1:]) / np.float32(gain)
+    return Example(spectra / np.float32(gain**0.5), noises, speech, tolerance(noise_power, speech))

@@ -15,7 +15,7 @@ from selfnoise_common.jit import kernel
 
 FRAMES = 480  # in an example
 _NOISE_SECONDS = 12
-_BANK_SIZE, _USES_PER_ROBOT = 200, 14
+_FIRST_ROBOTS, _BANK_SIZE, _USES_PER_ROBOT = 40, 200, 14
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Example:
 
 def draw_snr(rng: Generator) -> float:
     """In dB: mostly the hard cases, but enough quiet robots to teach leaving speech alone."""
-    low, high = ((-9, 3), (3, 16), (16, 55))[rng.choice(3, p=[0.66, 0.22, 0.12])]
+    low, high = ((-9, 3), (3, 16), (16, 45))[rng.choice(3, p=[0.66, 0.25, 0.09])]
     return float(rng.uniform(low, high))
 
 
 def tolerance(noise_power: float, speech: Floats) -> float:
     """Somewhat below the error that a good filter leaves."""
-    return (0.08 * noise_power / (1 + noise_power) + 1e-5) * (1 if speech.any() else 0.02)
+    return (0.08 * noise_power / (1 + noise_power) + 2e-4) * (1 if speech.any() else 0.02)
 
 
 @kernel
@@ -96,18 +96,18 @@ class SimulatedExamples:
 
     def _noise(self) -> _Noise:
         rng = self._rng
-        if rng.random() < max(1 / _USES_PER_ROBOT, 1 - len(self._bank) / 40):
+        if rng.random() < max(1 / _USES_PER_ROBOT, 1 - len(self._bank) / _FIRST_ROBOTS):
             simulation = simulate("arm" if rng.random() < 0.55 else "drone", _NOISE_SECONDS, int(rng.integers(2**31)))
             self._bank = [*self._bank[1 - _BANK_SIZE :], _Noise.of(simulation, rng)]
         return self._bank[rng.integers(len(self._bank))]
 
     def _excerpt(self) -> tuple[Spectra, Floats]:
-        """Noise spectra (FRAMES + 1, BINS), and estimates (FRAMES, 3, CELLS) with a log or with the calibration alone."""
+        """Noise spectra (FRAMES + 1, BINS), and estimates (FRAMES, 3, CELLS) made with a log or without."""
         rng, noise = self._rng, self._noise()
         start = rng.integers(4, len(noise.spectra) - FRAMES)
         colour = random_colour(rng, 3)
         estimates = np.zeros((FRAMES, 3, CELLS), np.float32)
-        if rng.random() < 0.62:
+        if rng.random() < 0.45:
             estimates[:, :2] = noise.predicted[start : start + FRAMES]
         else:
             estimates[:, 1] = noise.average
@@ -126,7 +126,7 @@ class SimulatedExamples:
             decibels += rng.random() * (-10 * np.log10(noise_power) - 20)
         estimates *= (10 ** (decibels / 10)).astype(np.float32)[:, None, None]
         fault = rng.random()
-        if fault < 0.12:
+        if fault < 0.13:
             estimates[:] = 0
         elif fault < 0.15:
             estimates[:] = self._excerpt()[1] * noise_power

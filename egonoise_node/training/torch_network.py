@@ -93,7 +93,7 @@ class Network(nn.Module):
         return torch.addmm(bias, weight[:, : len(values)], values)
 
     def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """From features (FEATURES, T, B, CELLS) and a state (2, B, UNITS) to (OUTPUTS, T, B, CELLS) and the next state."""
+        """From features (FEATURES, T, B, CELLS) and a state (2, B, UNITS) to (OUTPUTS, T, B, CELLS) and a state."""
         shape = (-1, *features.shape[1:])
         cells = _rectify(self._per_cell("encode", features.flatten(1)))
         evidence, voicing = self._per_cell("evidence", cells).view(shape).split(EVIDENCE)

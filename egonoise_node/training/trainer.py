@@ -16,7 +16,7 @@ from egonoise_node.training.torch_network import Network, apply_filter, synthesi
 from selfnoise_common.arrays import Floats
 
 SPAN = 40  # frames that a gradient reaches back
-BATCH = 36
+BATCH = 28
 _OPEN_EXAMPLES = 4 * BATCH
 _WARM_UP_STEPS = 40
 
