@@ -42,9 +42,9 @@ def draw_spectrograms(path: Path, sounds: Mapping[str, Floats], rate: int) -> No
 
 
 def _levels(samples: Floats, rate: int, size: int, bins: int) -> Floats:
-    """(bins, columns) in dB. A long sound's frames are spread out, since the picture has no room for all."""
+    """(bins, columns) in dB. A long sound's frames overlap less, since the picture has no room for all."""
     hop = min(max(size // 4, len(samples) // _MAX_COLUMNS), size)
-    padded = np.pad(samples, size // 2)
+    padded = np.pad(samples.astype(np.float64), size // 2)
     power = signal.spectrogram(padded, rate, "hann", size, size - hop, detrend=False, scaling="spectrum")[2]
     levels: Floats = 10 * np.log10(power[:bins] + 1e-20)
     return levels

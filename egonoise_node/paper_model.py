@@ -43,11 +43,17 @@ class PaperModel:
     maps: dict[str, FrequencyMap]
     lag: float  # s by which the sound follows the log
     settings: PaperSettings
+    throttles: tuple[str, ...] = ()  # the motors whose maps take a command, and not a speed
 
     def to_tensors(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A description that JSON can hold, and the arrays."""
         maps = {name: [float(frequency.slope), float(frequency.offset)] for name, frequency in self.maps.items()}
-        description = {"maps": maps, "lag": float(self.lag), "settings": asdict(self.settings)}
+        description = {
+            "maps": maps,
+            "throttles": list(self.throttles),
+            "lag": self.lag,
+            "settings": asdict(self.settings),
+        }
         return description, {"residual_dictionary": self.residual_dictionary}
 
     @classmethod
@@ -55,7 +61,8 @@ class PaperModel:
         try:
             maps = {name: FrequencyMap(*map(float, pair)) for name, pair in dict(description["maps"]).items()}
             dictionary = tensors["residual_dictionary"].astype(np.float32)
-            model = cls(dictionary, maps, float(description["lag"]), PaperSettings(**description["settings"]))
+            settings, throttles = PaperSettings(**description["settings"]), tuple(map(str, description["throttles"]))
+            model = cls(dictionary, maps, float(description["lag"]), settings, throttles)
         except (KeyError, TypeError, ValueError, OverflowError, SettingError) as error:
             raise ModelError(f"the model of the paper's method is incomplete or damaged: {error}") from error
         shape = dictionary.shape

@@ -70,6 +70,22 @@ def test_the_residual_dictionary_holds_what_the_harmonics_do_not():
     assert audio_only.residual_dictionary[0, 382:387].sum() < 0.2
 
 
+def test_the_trainer_fits_the_map_of_the_motor_that_is_heard():
+    loud, mute = sweep(seconds=6), sweep(speeds=(1.7, 0.6), seconds=6)
+    values = np.hstack([loud.motors.values, mute.motors.values])
+    motors = MotorSamples(("joint", "mute"), ("rad", "rad"), loud.motors.times, values)
+    scene = replace(plus(loud, np.random.default_rng(0).normal(0, 0.003, 96000)), motors=motors)
+    maps = paper.train([scene], {}, PaperSettings(training_iterations=1)).maps
+    assert list(maps) == ["joint"]
+    assert maps["joint"](np.array(1.5)) == pytest.approx(1.5 * RATIO / (2 * np.pi), rel=0.01)
+
+
+def test_commands_are_not_taken_for_the_speeds_that_a_model_knows(model, caplog):
+    scene = sweep()
+    paper.suppress(replace(scene, motors=replace(scene.motors, units=("command",))), model, {})
+    assert "no usable motor data for joint" in caplog.text
+
+
 def test_motor_data_helps_at_speeds_that_training_did_not_hear(model):
     unseen = sweep(speeds=(2.3, 3.0))
     audio_only = paper.train([sweep()], {}, use_motors=False)
@@ -82,7 +98,7 @@ def test_a_model_serves_other_rates(model, rate):
     assert attenuation(sweep(rate), paper.suppress(sweep(rate), model, {})) > 30
 
 
-@pytest.mark.parametrize("samples", [[], [0.5], np.zeros(5000), np.full(5000, np.nan)])
+@pytest.mark.parametrize("samples", [[], [0.5], np.zeros(5000), np.full(5000, np.nan), np.full(5000, 1e30)])
 def test_short_silent_and_broken_sound_gives_finite_output(model, samples):
     scene = Scene(Sound(np.array(samples, np.float32), 16000), sweep().motors)
     output = paper.suppress(scene, model, {})
@@ -93,7 +109,7 @@ def test_short_silent_and_broken_sound_gives_finite_output(model, samples):
 def test_what_cannot_work_is_refused():
     with pytest.raises(SettingError, match="needs a model"):
         paper.suppress(sweep(), None, {})
-    with pytest.raises(RecordingError, match="no motor data for knee"):
+    with pytest.raises(RecordingError, match="no usable motor data for knee"):
         paper.suppress(sweep(), None, {"knee": 5})
     with pytest.raises(RecordingError, match="at most 300 s"):
         paper.suppress(Scene(Sound(np.zeros(301 * 4000, np.float32), 4000), None), None, {"joint": 5})
