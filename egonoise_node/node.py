@@ -71,8 +71,7 @@ class EgonoiseNode(SelfnoiseNode):
             ratios = parse_ratios(settings.ratios.replace(",", " ").split())
         with naming("model"):
             model = load_model(settings.model) if settings.model else None
-            live = LiveSuppressor(model, ratios, configuration[SuppressorSettings], self._publish)
-        return live
+            return LiveSuppressor(model, ratios, configuration[SuppressorSettings], self._publish)
 
     def reconfigure(self, new: Configuration, names: set[str]) -> None:
         if names & {"model", "ratios"}:

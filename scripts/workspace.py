@@ -146,7 +146,8 @@ def main() -> None:
     WORKSPACE.mkdir(parents=True, exist_ok=True)
     with (WORKSPACE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        update(install_libraries, "installing the Python libraries (a few minutes, once)", "requirements/*.txt")
+        requirements = (f"requirements/{name}.txt" for name in ("pins", "development", "ros-wheels"))
+        update(install_libraries, "installing the Python libraries (a few minutes, once)", *requirements)
         update(build_interfaces, "building the drivers' messages", "interfaces/*/*/msg/*.msg")
         package = ("CMakeLists.txt", "package.xml", "msg/*", "config/*", "launch/*.py", "resource/*")
         update(build_package, "building the ROS package", *package)

@@ -60,7 +60,7 @@ def scene_events(blocks: Iterable[Sound | MotorSamples], shift: int) -> Iterator
     announced = -math.inf
     for block in blocks:
         if isinstance(block, MotorSamples):
-            waiting += _motor_events(block, shift)
+            waiting += motor_events(block, shift)
             continue
         sample_format = _SAMPLE_FORMATS.get(block.subtype, "F32LE")
         start = shift + round(block.time * 1e9)
@@ -85,7 +85,7 @@ def _sound_events(sound: Sound, start: int, sample_format: str) -> Iterator[Even
         yield Event(start + (first + len(chunk)) * 10**9 // sound.rate, "audio", message)
 
 
-def _motor_events(motors: MotorSamples, shift: int) -> Iterator[Event]:
+def motor_events(motors: MotorSamples, shift: int) -> Iterator[Event]:
     """A JointState has no field for a throttle, so that travels as a velocity."""
     names = list(dict.fromkeys(motors.names))
     arrays: dict[str, Any] = {}

@@ -1,0 +1,163 @@
+"""Each node in real time, beside a bare relay that gets the same messages."""
+
+import subprocess
+import sys
+import time
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from audio_common_msgs.msg import AudioDataStamped
+from geometry_msgs.msg import PoseStamped
+from naoqi_bridge_msgs.msg import AudioBuffer
+from sensor_msgs.msg import Imu
+from speed_inputs import audio_model, talking_robot
+from watching import cpu_seconds, match, megabytes, subscribe, waiting
+
+from dedrl_denoiser_node.simulation import simulate
+from selfnoise_cli.player.events import Event, imu_events, motor_events
+from selfnoise_cli.player.listening import listening
+from selfnoise_cli.player.processes import command_line, running
+from selfnoise_common.ros.stamps import to_stamp
+
+_EPOCH = 10**18  # ns
+_OUTPUTS = {
+    "gyro": {"imu/data_denoised": Imu, "imu/attitude": PoseStamped},
+    "audio": {"audio_denoised": AudioDataStamped},
+}
+_EXECUTABLES = {"gyro": "dedrl_denoiser_node", "audio": "egonoise_node"}
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float  # s
+    idle_share: float  # of a core, with no input
+    outputs: int
+    latencies: Any  # ms, where each input gave one output
+    memory: float  # MB at the peak
+
+
+def _line(half: str, namespace: str, model: str | None) -> list[str]:
+    """With no model, the relay."""
+    if model is None:
+        return [
+            sys.executable,
+            str(Path(__file__).with_name("relay.py")),
+            half,
+            "--ros-args",
+            "-r",
+            f"__ns:={namespace}",
+        ]
+    return command_line(_EXECUTABLES[half], namespace, {"model": model})
+
+
+def _connect(node: Any, half: str, events: Sequence[Event]) -> tuple[dict[str, Any], list[Any]]:
+    kinds = {event.topic: type(event.message) for event in events}
+    publishers = {topic: node.create_publisher(kind, topic, 4000) for topic, kind in kinds.items()}
+    return publishers, [subscribe(node, kind, topic) for topic, kind in _OUTPUTS[half].items()]
+
+
+def measure(half: str, events: Sequence[Event], model: str | None) -> Cost:
+    with listening() as listener, running(_line(half, listener.namespace, model), subprocess.DEVNULL) as process:
+        publishers, outputs = _connect(listener.node, half, events)
+        match(publishers.values(), outputs)
+        sent, arrivals = [], []
+
+        def collect() -> None:
+            for output in outputs:
+                times = [info["received_timestamp"] for _, info in waiting(output, raw=True)]
+                arrivals.extend(times if output is outputs[0] else ())
+
+        before, start = cpu_seconds(process.pid), time.monotonic() - events[0].time / 1e9
+        for number, event in enumerate(events):
+            if number % 50 == 0:
+                collect()
+            time.sleep(max(start + event.time / 1e9 - time.monotonic(), 0))
+            sent.append(time.time_ns())
+            publishers[event.topic].publish(event.message)
+        time.sleep(0.2)
+        busy = cpu_seconds(process.pid)
+        time.sleep(2)
+        collect()
+        latencies = (np.array(arrivals) - sent) / 1e6 if len(arrivals) == len(sent) else np.array([np.nan])
+        idle = (cpu_seconds(process.pid) - busy) / 2
+        return Cost(busy - before, idle, len(arrivals), latencies, megabytes(process.pid, "VmHWM"))
+
+
+def time_to_first_output(half: str, events: Sequence[Event], model: str | None) -> float:
+    """From starting the process, while its input is already being published."""
+    with listening() as listener:
+        publishers, outputs = _connect(listener.node, half, events)
+        started = time.monotonic()
+        with running(_line(half, listener.namespace, model), subprocess.DEVNULL):
+            for event in events:
+                time.sleep(max(started + (event.time - events[0].time) / 1e9 - time.monotonic(), 0))
+                publishers[event.topic].publish(event.message)
+                if any(waiting(outputs[0], raw=True)):
+                    return time.monotonic() - started
+    return np.nan
+
+
+def imu_stream(seconds: int, rate: int) -> list[Event]:
+    return list(imu_events([simulate("handheld", seconds, rate, seed=7).imu]))
+
+
+def nao_stream(seconds: int, rate: int, channels: int, joints: int, chunk: int) -> list[Event]:
+    scene = talking_robot(seconds, rate, joints)
+    events = list(motor_events(scene.motors, _EPOCH))
+    levels = np.repeat((scene.sound.samples * 32767).clip(-32767, 32767).astype(np.int16), channels)
+    for first in range(0, seconds * rate - chunk + 1, chunk):
+        message = AudioBuffer(frequency=rate, channel_map=[3, 5, 0, 2][:channels])
+        message.data = array("h", levels[first * channels : (first + chunk) * channels].tobytes())
+        end = _EPOCH + (first + chunk) * 10**9 // rate
+        message.header.stamp = to_stamp(end)
+        events.append(Event(end, "audio", message))
+    return sorted(events, key=lambda event: event.time)
+
+
+def gyro_rows() -> list[list[str]]:
+    rows = []
+    for seconds, rate in ((6, 137), (60, 1000)):
+        events = imu_stream(seconds, rate)
+        relay, node = (measure("gyro", events, model) for model in (None, "euroc"))
+        costs = [f"{cost.cpu / len(events) * 1e6:.0f} µs" for cost in (node, relay)]
+        late = [f"{np.quantile(cost.latencies, 0.99):.2f} ms" for cost in (node, relay)]
+        lost = str(len(events) - node.outputs)
+        rows.append([f"{rate} Hz, {seconds} s", *costs, f"{node.cpu / relay.cpu:.2f}×", *late, lost, *_footprint(node)])
+    return rows
+
+
+def audio_rows(folder: Path, gtcrn: float) -> list[list[str]]:
+    """`gtcrn` is its CPU time for a second of sound."""
+    rows = []
+    for seconds, rate, channels, joints, chunk in ((6, 22050, 1, 3, 441), (60, 48000, 4, 25, 4096)):
+        model = folder / f"{joints}.safetensors"
+        audio_model(joints).save(model)
+        events = nao_stream(seconds, rate, channels, joints, chunk)
+        relay, node = (measure("audio", events, each) for each in (None, str(model)))
+        shares = [f"{cost.cpu / seconds:.1%}" for cost in (node, relay)]
+        name = f"{rate} Hz × {channels}, chunks of {chunk}, {joints} joints, {seconds} s"
+        rows.append([name, *shares, f"{(node.cpu - relay.cpu) / seconds / gtcrn:.2f}×", *_footprint(node)])
+    return rows
+
+
+def start_rows(folder: Path) -> list[list[str]]:
+    audio_model(25).save(model := folder / "25.safetensors")
+    cases = (("gyro", imu_stream(10, 200), "euroc"), ("audio", nao_stream(10, 48000, 4, 25, 4096), str(model)))
+    return [
+        [
+            half,
+            *(
+                f"{np.median([time_to_first_output(half, events, each) for _ in range(3)]):.2f} s"
+                for each in (model, None)
+            ),
+        ]
+        for half, events, model in cases
+    ]
+
+
+def _footprint(cost: Cost) -> list[str]:
+    return [f"{cost.memory:.0f} MB", f"{cost.idle_share:.1%}"]
