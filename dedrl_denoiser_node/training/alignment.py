@@ -52,11 +52,11 @@ class Alignment:
 
     def __str__(self) -> str:
         if not self.measured:
-            return "too little motion to align the truth, which is taken as it is"
-        roll, pitch, yaw = self.mounting.as_euler("xyz", degrees=True)
+            return "too little motion to align the truth by this recording"
+        x, y, z = self.mounting.as_rotvec(degrees=True).round(2) + 0.0
         return (
             f"the truth's stamps are {abs(self.offset) * 1e3:.1f} ms {'early' if self.offset > 0 else 'late'}, and its "
-            f"mounting rotation is {self.angle:.2f}° (roll {roll:.2f}°, pitch {pitch:.2f}°, yaw {yaw:.2f}°)"
+            f"mounting rotation is {self.angle:.2f}° (as a vector: {x:.2f}°, {y:.2f}°, {z:.2f}°)"
         )
 
 

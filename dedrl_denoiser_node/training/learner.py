@@ -15,19 +15,19 @@ from dedrl_denoiser_node.training.torch_network import TorchNetwork
 from dedrl_denoiser_node.training.tracks import SPANS
 
 LEARNING_RATE = 0.01
-WEIGHT_DECAY = 2.0
+WEIGHT_DECAY = 0.5
 CONSISTENCY_WEIGHT = 0.01  # λ
 TEACHER_MOMENTUM = 0.9  # γ
-PRETRAINING_SHARE = 0.5
+PRETRAINING_SHARE = 0.2
 BATCH_TRACKS = 8
 VALIDATION_INTERVAL = 10  # steps
 
 # Augmentation, in units of the bias's spread from run to run unless said.
 _REACH = 8.0
-_RUN_BIAS = 1.0
+_RUN_BIAS = 1.5
 _WEAK_NOISE = 0.1
 _ACCELERATION_NOISE = 0.01  # m/s², beside the weak noise on the rates
-_LATE_STARTS = 0.25  # the share of steps whose tracks lose their beginning, as when a node starts in mid-flight
+_LATE_STARTS = 0.1  # the share of steps whose tracks lose their beginning, as when a node starts in mid-flight
 _OTHER_RATES = 0.25  # the share of tracks made to look as if sampled at another rate
 
 

@@ -49,12 +49,14 @@ def load_runs(
             runs.append(Run(recording.name, imu, truth, align(imu, truth) if truth and source.align else None))
         except RecordingError as error:
             raise RecordingError(f"{recording.path}: {error}") from error
-    # All or none, or the model would be taught two frames.
-    remount = any(run.alignment.remounted for run in runs if run.alignment)
-    return [
-        replace(run, truth=run.alignment.apply(run.truth, remount)) if run.alignment and run.truth else run
-        for run in runs
-    ]
+    # All are turned or none, or the model would be taught two frames. One that hardly moves borrows its mounting.
+    mountings = [run.alignment.mounting for run in runs if run.alignment and run.alignment.remounted]
+    for index, run in enumerate(runs):
+        if run.alignment and run.truth:
+            borrows = mountings and not run.alignment.measured
+            alignment = replace(run.alignment, mounting=mountings[0]) if borrows else run.alignment
+            runs[index] = replace(run, truth=alignment.apply(run.truth, remount=bool(mountings)))
+    return runs
 
 
 def first_part(imu: ImuSamples, truth: Poses, fraction: float) -> Poses | None:

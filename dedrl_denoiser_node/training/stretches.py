@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation, Slerp
 
+from dedrl_denoiser_node.attitude.clock import LONGEST_BRIDGE
 from dedrl_denoiser_node.network import LONGEST_STEP
 from selfnoise_common.arrays import Booleans, Floats, Integers
 from selfnoise_common.jit import kernel
@@ -30,9 +31,10 @@ def usable_rows(imu: ImuSamples) -> Integers:
     sane = (np.abs(imu.rates) < _FASTEST) & (np.abs(imu.accelerations) < _HARDEST)
     rows = np.flatnonzero(sane.all(axis=1))
     stamps = imu.stamps[rows]
-    rows = rows[np.abs(stamps - median_filter(stamps, 5, mode="nearest")) < LONGEST_STEP * 1e9]
+    rows = rows[np.abs(stamps - median_filter(stamps, 5, mode="mirror")) < LONGEST_STEP * 1e9]
     stamps = imu.stamps[rows]
-    return rows[np.diff(np.maximum.accumulate(stamps), prepend=stamps[:1] - 1) > 0]
+    rising: Booleans = np.diff(np.maximum.accumulate(stamps), prepend=stamps[:1] - 1) > 0
+    return rows[rising]
 
 
 def unbroken_stretches(imu: ImuSamples) -> list[ImuSamples]:
@@ -42,7 +44,7 @@ def unbroken_stretches(imu: ImuSamples) -> list[ImuSamples]:
         return []
     # Not the median, which is tiny for a driver that sends its samples in bursts.
     usual = np.minimum(steps, np.quantile(steps, 0.99)).mean()
-    longest = min(max(_IMU_GAP * usual, 2 * np.quantile(steps, 0.95)), LONGEST_STEP)
+    longest = min(max(_IMU_GAP * usual, 2 * np.quantile(steps, 0.95), LONGEST_BRIDGE), LONGEST_STEP)
     edges = [0, *(np.flatnonzero(steps > longest) + 1), len(imu.stamps)]
     return [rows_of(imu, slice(start, end)) for start, end in pairwise(edges) if end - start > 1]
 

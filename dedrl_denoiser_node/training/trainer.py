@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +58,12 @@ def train(
     }
     errors = {name: _held_out_errors(model, tracks) for name, model in candidates.items()}
     chosen = choose(errors, network.error)
+    best = candidates[chosen]
+    matrix, bias = best.calibration.gyro_matrix, best.calibration.gyro_bias
+    if chosen == LINEAR:
+        # No network rests on this calibration, so it can still learn from the held-out truth.
+        linear = fit_linear([replace(track, training=track.training | track.validation) for track in tracks])
+        matrix, bias = linear.matrix, linear.bias
     if chosen == RAW:
         _log.warning(
             "nothing that was learned beats the raw gyro on held-out truth, so the model leaves its rates alone"
@@ -68,9 +74,7 @@ def train(
         "best_step": network.step,
         "validation_error": round(network.error, 4),
     }
-    best = candidates[chosen]
-    model = finish_model(best.calibration.gyro_matrix, best.calibration.gyro_bias, best.network, pairs, provenance)
-    return Training(model, chosen, errors, network.resumed_at)
+    return Training(finish_model(matrix, bias, best.network, pairs, provenance), chosen, errors, network.resumed_at)
 
 
 def choose(errors: dict[str, dict[float, float]], network_error: float) -> str:
