@@ -10,6 +10,9 @@ import numpy as np
 
 from egonoise_node import stft
 from selfnoise_common.arrays import Floats, Spectra
+from selfnoise_common.jit import kernel
+
+_OFFSET_HOPS = 300  # over which a microphone's constant offset is averaged
 
 
 def hop_at(rate: int) -> int:
@@ -19,12 +22,31 @@ def hop_at(rate: int) -> int:
     return smooth if smooth > 0.997 * exact else round(exact)
 
 
+@kernel
+def _take_offset(samples: Floats, offsets: Floats) -> None:
+    """Subtract the running mean. `offsets` holds a count, that mean, and what the last two hops had taken off."""
+    total, size = 0.0, 0.0
+    for sample in samples:
+        total += sample
+        size += abs(sample)
+    offsets[2], offsets[3] = offsets[3], 0
+    if size:  # digital silence must stay so
+        offsets[0] = min(offsets[0] + 1, _OFFSET_HOPS)
+        offsets[1] += (total / len(samples) - offsets[1]) / offsets[0]
+        offsets[3] = offsets[1]
+        for i in range(len(samples)):
+            samples[i] -= offsets[1]
+
+
 class FrameStream:
+    """Frames are free of the microphone's offset, whose leakage would hide the lowest bins."""
+
     def __init__(self, rate: int) -> None:
         self.hop = hop_at(rate)
         self._analysis, self._synthesis = stft.windows(self.hop)
         self._frame = np.zeros(len(self._analysis), np.float32)
         self._tail = np.zeros(self.hop, np.float32)
+        self._offsets = np.zeros(4)
         self._filled = 0
         self._started = False
 
@@ -38,15 +60,17 @@ class FrameStream:
             taken += len(piece)
             self._filled += len(piece)
             if self._filled == hop:
+                _take_offset(frame[-hop:], self._offsets)
                 spectrum = np.fft.rfft(frame * self._analysis).astype(np.complex64, copy=False)
                 frame[:-hop], self._filled = frame[hop:], 0
                 if len(spectrum) < stft.BINS:
                     spectrum = np.concatenate([spectrum, np.zeros(stft.BINS - len(spectrum), np.complex64)])
                 yield taken, spectrum
 
-    def join(self, spectrum: Spectra) -> Floats:
+    def join(self, spectrum: Spectra, offset_share: float = 1.0) -> Floats:
         """The samples that this frame finishes: the hop before its last, or none for the first frame."""
         end = np.fft.irfft(spectrum, len(self._frame))[-2 * self.hop :] * self._synthesis
         finished, self._tail = self._tail + end[: self.hop], end[self.hop :]
+        finished += offset_share * float(self._offsets[2])
         started, self._started = self._started, True
         return finished if started else finished[:0]

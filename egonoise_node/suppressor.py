@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from egonoise_node import stft
+from egonoise_node import restraint, stft
 from egonoise_node.model import AudioModel, shipped_network
 from egonoise_node.network import NetworkFilter
 from egonoise_node.noise_model import NoiseEstimator
@@ -27,7 +27,6 @@ _SILENCE = 1e-17  # mean power
 _JUMP = 0.25  # s; smaller steps in time are the jitter of stamps
 _FINDING_SECONDS = 5.0
 _LEVEL_FRAMES = 30
-_TOP_BINS = slice(352, 480)  # 5.5 to 7.5 kHz, whose gain is also that of everything above 8 kHz
 _MESSAGES = {
     "audio_invalid": "the audio has samples that are not finite or absurdly large, which count as silence",
     "audio_clipped": "the audio is clipped, which no filter undoes: lower the microphone's gain",
@@ -72,16 +71,6 @@ def _measure(spectrum: Spectra, power: Floats) -> float:
     return float(total) / len(power)
 
 
-@kernel
-def _limit(spectrum: Spectra, filtered: Spectra, top_gain: float, floor: float) -> None:
-    """Replace `spectrum` by `filtered`, with the share `floor` of what was taken out put back."""
-    kept = np.float32(1 - floor)
-    for k in range(stft.BINS):
-        spectrum[k] += (filtered[k] - spectrum[k]) * kept
-    for k in range(stft.BINS, len(spectrum)):
-        spectrum[k] *= np.float32(floor + kept * top_gain)
-
-
 class Suppressor:
     """Removes ego-noise from mono sound at `rate`, in chunks of any size.
 
@@ -107,11 +96,11 @@ class Suppressor:
         self._calibrated = model.robot is not None
         self._estimator = NoiseEstimator(model.robot, dict(ratios or {}))
         self._filters = {True: NetworkFilter(model.network or shipped_network()), False: WienerFilter()}
-        self._power, self._power_after = np.zeros((2, stft.BINS), np.float32)
+        self._power, self._power_after, self._gains = np.zeros((3, stft.BINS), np.float32)
         self._filtered = np.zeros(stft.BINS, np.complex64)
         self.configure(settings)
         self.reset()
-        self.process(np.ones(self._stream.hop, np.float32))  # compiles the kernels
+        self.process(np.linspace(-1, 1, self._stream.hop))  # compiles the kernels
         self.reset()
 
     @property
@@ -135,7 +124,7 @@ class Suppressor:
         for each in self._filters.values():
             each.reset()
         self._stream = FrameStream(self.rate)
-        self._gains = np.zeros(stft.BINS, np.float32)
+        self._balance, self._share = restraint.new_memory(), 0.0
         self._origin = 0.0  # s, the time that the first sample would have, going by the latest stamp
         self._taken = self._given = self._silent_frames = 0
 
@@ -187,9 +176,9 @@ class Suppressor:
             noises = self._estimator.step(self._origin + end / self.rate, self._power)
             remainder = spectrum[: stft.BINS].copy()
             self._estimator.cancel(remainder)
+            noises[:, 2 * self._stream.hop + 1 :] = 0  # above half the rate, where a calibration may still expect noise
             self._filter.step(remainder, noises, self._filtered, self._gains)
-            top_gain = float(self._gains[_TOP_BINS].mean()) if len(spectrum) > stft.BINS else 0.0
-            _limit(spectrum, self._filtered, top_gain, self._floor)
+            self._share = restraint.restrain(spectrum, self._filtered, self._gains, self._floor, self._balance)
             after = _measure(spectrum, self._power_after)
             self._silent_frames = 0
         else:
@@ -202,7 +191,7 @@ class Suppressor:
         self._mean_after += (after - self._mean_after) / min(self._frames, _LEVEL_FRAMES)
         if self.on_frame:
             self.on_frame(self._power.copy(), self._power_after.copy(), self._estimator.fundamentals)
-        finished = self._stream.join(spectrum)
+        finished = self._stream.join(spectrum, 1 - self._share)
         self._given += len(finished)
         return finished
 
