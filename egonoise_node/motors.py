@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from selfnoise_common.samples import MotorSamples, MotorUnit
 MAX_RATIO = 1e6  # cycles per revolution
 _OTHER_CLOCK = 5.0  # s; no queue holds data for so long
 _LATE = 0.15  # s beyond the usual interval
-_SLOW = 0.095  # s between readings
+_SLOW = 0.15  # s between readings
 _MAX_LAYOUTS = 64
 _THROTTLE_UNITS, _MEASURED_UNITS = ("command", "rad/s"), ("rad", "rad/s", "rpm")
 
@@ -68,6 +69,11 @@ def throttle_names(samples: MotorSamples) -> frozenset[str]:
     return frozenset(samples.names) - measured
 
 
+def match_name(name: str, known: Sequence[str]) -> str:
+    """The one of `known` that is `name`, or failing that differs only in case; otherwise `name` itself."""
+    return name if name in known else next((other for other in known if other.casefold() == name.casefold()), name)
+
+
 def name_some(names: Sequence[str]) -> str:
     """A list of motors that is short enough for a message."""
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
@@ -113,11 +119,12 @@ class MotorTracker:
         if len(self._layouts) >= _MAX_LAYOUTS:
             self._layouts.clear()
         first_rows = {name: 2 * index for index, name in enumerate(self.names)}
+        names = [match_name(name, self.names) for name in samples.names]
         rows = [
             first_rows[name] + (unit != "rad")
             if name in first_rows and unit in (_THROTTLE_UNITS if name in self._throttles else _MEASURED_UNITS)
             else -1
-            for name, unit in zip(samples.names, samples.units, strict=True)
+            for name, unit in zip(names, samples.units, strict=True)
         ]
         scales = [math.tau / 60 if unit == "rpm" else 1.0 for unit in samples.units]
         layout = self._layouts[samples.names, samples.units] = np.array(rows, np.int64), np.array(scales)
@@ -151,13 +158,14 @@ class MotorTracker:
         if not self._counts.any():
             return [self._explain_absence()]
         rows = [row[:count, 0] for row, count in zip(self._readings, self._counts, strict=True) if count]
-        interval = float(np.median([np.median(np.diff(row[-9:])) if len(row) > 1 else 0.0 for row in rows]))
+        interval = median(median(np.diff(row[-9:]).tolist() or [0.0]) for row in rows)
         age = self._now - float(self._newest.max())
         missing = [name for name, speed in zip(self.names, self._known, strict=True) if math.isnan(speed)]
         arriving = self._now - self._last_arrival < history.PATIENCE + 2 * interval
         if len(missing) == len(self.names):
             ahead = min(row[0] for row in rows) - self._now
-            if ahead > 0 or (arriving and age > _OTHER_CLOCK):
+            never_in_step = self._start - float(self._newest.max()) > _OTHER_CLOCK
+            if ahead > 0 or never_in_step or (arriving and age > _OTHER_CLOCK):
                 gap = f"{ahead:.1f} s after" if ahead > 0 else f"{age:.1f} s before"
                 message = f"the motor data is stamped {gap} the sound and is not used: put both on one clock"
                 return [Finding("motors_clock", message)]
@@ -167,18 +175,16 @@ class MotorTracker:
             message = f"the motor data is {age:.2f} s behind the sound, so less noise is removed: check link and clocks"
             return [Finding("motors_late", message)]
         findings = []
-        silent = {
-            name for name, counts in zip(self.names, self._counts.reshape(-1, 2), strict=True) if not counts.any()
-        }
-        if missing := [name for name in missing if name not in silent & self._optional]:
+        seen = dict(zip(self.names, self._counts.reshape(-1, 2).any(axis=1), strict=True))
+        if missing := [name for name in missing if seen[name] or name not in self._optional]:
             findings.append(Finding("motors_missing", f"there is no recent data for {name_some(missing)}"))
         if interval > _SLOW:
-            message = f"the motor data comes at {1 / interval:.1f} Hz: at 20 Hz or more, more noise would be removed"
+            message = f"the motor data comes at {1 / interval:.1f} Hz: at 10 Hz or more, more noise would be removed"
             findings.append(Finding("motors_slow", message))
         return findings
 
     def _explain_absence(self) -> Finding:
-        seen = list(dict.fromkeys(name for names, _ in self._layouts for name in names))
+        seen = list(dict.fromkeys(match_name(name, self.names) for names, _ in self._layouts for name in names))
         if not seen:
             return Finding("motors_absent", "there is no motor data, so only the sound is used")
         if shared := [name for name in seen if name in self.names]:

@@ -1,4 +1,4 @@
-"""Following the noise's level while running: overall, for each motor, in each band, and for each harmonic.
+"""Following the noise's level while running: overall, for each motor, in each band and bin, and for each harmonic.
 
 Each gain is a Kalman filter on its logarithm, fed with the gradient and the curvature of the Itakura-Saito divergence,
 in which bins that hold speech count for little. Large changes of the overall level need another way. Speech only adds
@@ -10,21 +10,23 @@ import math
 from collections import deque
 
 import numpy as np
-from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 from egonoise_node.noise_model.lines import INDEPENDENT
 from egonoise_node.stft import BINS
+from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import kernel
 
 BANDS = 40
 _CENTRES = np.round(BINS * np.expm1(np.linspace(0, 2.4, BANDS)) / np.expm1(2.4)).astype(np.int64)
 # A bin's share in the band whose centre is above it; the rest belongs to the one below.
 _RAMP = np.concatenate([np.arange(count) / count for count in np.diff(_CENTRES)]).astype(np.float32)
 _GROUP_EDGES = np.array([6, 22, 40, 60, 84, 112, 144, 180, 220, 270, 330, 400, 470])  # bins
-_LIMIT = 7.0  # of a log gain
+_LIMIT = 16.0  # of a log gain
 _LOUD = 100.0  # speech over noise at which a frame counts half, since the dictionary's errors then exceed the noise
 _OUTLIER, _BIAS = 6.0, 0.03  # Y / Ŷ is cut off at the first, and the second makes up for that
+_BIN_RATE, _BIN_FADE = 0.045, 0.002  # per frame
 _PAUSE = 64  # frames in which speech is sure to pause
+_GROSS = 4.6  # 20 dB
 _CHANCE = 0.7  # how far the log level of one frame can fall short by chance
 
 # The columns of a table of gains. A variance grows by DRIFT a frame up to PRIOR, and a log gain fades by MEMORY.
@@ -66,6 +68,13 @@ def update_gain(gains: Floats, n: int, gradient: float, curvature: float) -> Non
 
 
 @kernel
+def raise_gain(gains: Floats, n: int, factor: float) -> None:
+    """Multiply a gain by `factor`, and make it as unsure as it was at first, so that it can fall back quickly."""
+    gains[n, LOG] = min(gains[n, LOG] + math.log(factor), _LIMIT)
+    gains[n, GAIN], gains[n, VARIANCE] = math.exp(gains[n, LOG]), gains[n, PRIOR]
+
+
+@kernel
 def weigh(part: Floats, fields: Floats) -> tuple[float, float]:
     """The gradient and the curvature in the log gain of a `part` (BINS,) of the noise, from `fields` (2, 1, BINS)."""
     gradient = curvature = np.float32(0)
@@ -90,6 +99,15 @@ def update_bands(gains: Floats, part: Floats, fields: Floats) -> None:
         update_gain(gains, band, gradient, curvature)
         gradient, curvature = next_gradient, next_curvature
     update_gain(gains, BANDS - 1, gradient, curvature)
+
+
+@kernel
+def update_bins(spectrum: Floats, start: Floats, part: Floats, fields: Floats) -> None:
+    """Let each bin of the `spectrum` behind `part` follow the sound, and fade back to its `start`."""
+    for f in range(BINS):
+        moved = spectrum[f] * (np.float32(1) + np.float32(_BIN_RATE) * part[f] * fields[0, 0, f])
+        moved = min(max(moved, np.float32(1e-3) * start[f]), np.float32(1e5) * start[f])
+        spectrum[f] = moved + np.float32(_BIN_FADE) * (min(start[f], np.float32(2) * moved) - moved)
 
 
 @kernel
@@ -125,16 +143,19 @@ class Level:
         self._recent: deque[float] = deque(maxlen=_PAUSE)
         self._patience = _PAUSE if known else 1
 
-    def jump(self, power: Floats, noise: Floats) -> float:
-        """Move at once if the predicted `noise` is far from the `power`, and return by how much."""
+    def jump(self, power: Floats, noise: Floats) -> bool:
+        """Move at once if the predicted `noise` is far from the `power`, and say whether it was."""
         error, jump = _level_error(power, noise), 0.0
         self._recent.append(self.log + error)
         if error < -_CHANCE:
-            jump = 0.5 * (error + _CHANCE)
-        elif error > 0 and len(self._recent) >= self._patience:
-            jump = 0.2 * max(min(self._recent) - self.log, 0.0)
+            jump = (error + _CHANCE) * (1.0 if error < -_GROSS else 0.5)
+        elif error > 0:
+            # Until there has been time for a pause, only a gross error is put down to the noise.
+            excess = min(self._recent) - self.log
+            if excess > (0.0 if len(self._recent) >= self._patience else _GROSS):
+                jump = excess * (1.0 if excess > _GROSS else 0.2)
         self.log += jump
-        return jump
+        return jump != 0
 
     def learn(self, noise: Floats, fields: Floats) -> None:
         # The bins of one frame swell and fade together, so they say much less about the level than their number.

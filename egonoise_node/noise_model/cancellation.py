@@ -9,12 +9,12 @@ Frequencies are in bins.
 import math
 
 import numpy as np
-from selfnoise_common.arrays import Floats, Integers, Spectra
-from selfnoise_common.jit import kernel
 
 from egonoise_node.noise_model.prediction import Prediction
 from egonoise_node.noise_model.robot import HARMONICS
 from egonoise_node.stft import ANALYSIS_WINDOW, BINS, CENTRE_LAG, FRAME, HOP, RATE
+from selfnoise_common.arrays import Floats, Integers, Spectra
+from selfnoise_common.jit import kernel
 
 _TAPS, _PHASES = 16, 32
 _PAD = _TAPS // 2
@@ -82,6 +82,8 @@ def _advance(
     pitches, mapped, levels, response = lines
     for m in range(len(sizes)):
         pitch = pitches[0, m]
+        if pitch == 0 and pitches_before[m] == 0:
+            continue
         angle, pitches_before[m] = _TURN * (pitch + pitches_before[m]) / 2, pitch
         turn, turns = complex(math.cos(angle), math.sin(angle)), complex(1, 0)
         for i in range(HARMONICS):
@@ -109,6 +111,8 @@ def _correct(state: tuple[Spectra, Floats, Floats, Floats, Floats, Integers], wo
     amplitudes, variances, looseness, pitches, sizes, positions = state
     errors, others = np.empty(HARMONICS, np.complex128), np.empty(HARMONICS)
     for m in range(len(sizes)):
+        if pitches[m] == 0:
+            continue
         gradient, curvature = 0.0, 1 / (_ANGLE_ERROR * _TURN * max(pitches[m], 1)) ** 2
         for i in range(HARMONICS):
             if sizes[m, i] > 0:

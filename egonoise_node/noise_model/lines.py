@@ -5,10 +5,10 @@ window, widened by how far its frequency moves or is in doubt. Frequencies and w
 """
 
 import numpy as np
-from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 from egonoise_node.stft import ANALYSIS_WINDOW, BINS, CENTRE_LAG, FRAME, RATE
+from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import kernel
 
 _PHASES = 8  # positions of a line between two bins
 _WIDTHS = np.square(np.arange(16) / 5)

@@ -1,29 +1,29 @@
 """Matching a comb of harmonics to the peaks of a spectrum, with no model of their levels. Frequencies are in bins."""
 
 import numpy as np
-from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 from egonoise_node.noise_model.lines import LOWEST
 from egonoise_node.stft import BINS
+from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import kernel
 
-NEIGHBOURS = 5  # bins on each side against which a sharp peak stands out
+_NEIGHBOURS = 5  # bins on each side against which a sharp peak stands out
 SCALES = np.exp(np.linspace(-0.21, 0.21, 141))  # of a throttle's map, from a full battery to a flat one
 _SCALE_MEMORY = 0.975  # per frame
 _SCALE_PENALTY = 1.5  # salience per unit of scale, per frame
 
 
 @kernel
-def find_salience(power: Floats, neighbours: int, salience: Floats) -> None:
-    """Fill `salience` (T, BINS) with how far each bin stands above its `neighbours`: 0 on average, and below 1."""
+def find_salience(power: Floats, salience: Floats) -> None:
+    """Fill `salience` (T, BINS) with how far each bin stands above its neighbours: 0 on average, and below 1."""
     for t in range(len(power)):
         around = 1e-30
-        for f in range(2 * neighbours + 1):
+        for f in range(2 * _NEIGHBOURS + 1):
             around += power[t, f]
         for f in range(BINS):
-            if neighbours < f < BINS - neighbours:
-                around = max(around + power[t, f + neighbours] - power[t, f - neighbours - 1], 1e-30)
-            salience[t, f] = power[t, f] / (power[t, f] + around / (neighbours + 0.5)) - 0.27
+            if _NEIGHBOURS < f < BINS - _NEIGHBOURS:
+                around = max(around + power[t, f + _NEIGHBOURS] - power[t, f - _NEIGHBOURS - 1], 1e-30)
+            salience[t, f] = power[t, f] / (power[t, f] + around / (_NEIGHBOURS + 0.5)) - 0.27
 
 
 @kernel

@@ -9,13 +9,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 from egonoise_node.noise_model import peaks
 from egonoise_node.noise_model.lines import FRAME_SPREAD, INDEPENDENT, LOWEST
 from egonoise_node.noise_model.robot import Motor
 from egonoise_node.stft import BIN_WIDTH, BINS
+from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import kernel
 
 MEMORY = 0.95  # of z, per frame
 _WIDTH_DRIFT, _WIDTH_MEMORY = 0.004, 0.998  # of the log of the squared width, per frame
@@ -64,7 +64,10 @@ def _correct(motors: Floats, mapped: Floats, moves: Floats, state: Floats) -> No
 
 
 class PitchTracker:
-    """Follows the fundamentals of `motors` from frame to frame. `pitches` and `widths` are (1, M), and `mapped` is that of `map_speeds`."""
+    """Follows the fundamentals of `motors` from frame to frame.
+
+    `pitches` and `widths` are (1, M), and `mapped` is that of `map_speeds`.
+    """
 
     def __init__(self, motors: Sequence[Motor]) -> None:
         self._motors = describe(motors)
@@ -80,7 +83,7 @@ class PitchTracker:
         """Start a frame of `power` (1, BINS), with lines of `levels` (1, M, I) over `background` (1, BINS)."""
         map_speeds(self._motors, motion, self.mapped)
         if self._evidence:
-            peaks.find_salience(power, peaks.NEIGHBOURS, self._salience)
+            peaks.find_salience(power, self._salience)
         for m, evidence in self._evidence.items():
             pitch = self.mapped[0, :, m]
             pitch *= peaks.search_scale(self._salience, pitch, levels[:, m], background, evidence)

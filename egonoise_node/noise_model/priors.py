@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from egonoise_node.motors import FrequencyMap
-from egonoise_node.noise_model.robot import CURVES, HARMONICS, Motor, RobotSound
+from egonoise_node.motors import FrequencyMap, match_name
+from egonoise_node.noise_model.robot import Motor, RobotSound
 from egonoise_node.stft import BIN_WIDTH, BINS
+from selfnoise_common.arrays import Booleans
+from selfnoise_common.limits import check_motor_count
 
 _USUAL_PITCH = 100.0  # Hz
 _USUAL_SPEED = 1.5  # rad/s, of a joint
@@ -22,25 +24,23 @@ def unknown_robot() -> RobotSound:
     )
 
 
-def with_ratios(robot: RobotSound, ratios: Mapping[str, float]) -> RobotSound:
-    """Give lines to the motors in `ratios` that have none. A calibrated map stays, since its levels belong to it."""
-    motors, spectra, levels = list(robot.motors), list(robot.motor_spectra), list(robot.line_levels)
-    for name, ratio in ratios.items():
-        slope = FrequencyMap.from_ratio(ratio).slope
-        if all(motor.name != name for motor in motors):
-            motors.append(Motor(name, False, max(_USUAL_PITCH / slope, _USUAL_SPEED)))
-            spectra.append(0.3 * _CURVE * robot.mean_spectrum)
-            levels.append(np.zeros((CURVES, HARMONICS), np.float32))
-        m = [motor.name for motor in motors].index(name)
-        if not (motors[m].slope or motors[m].throttle):
-            motors[m] = replace(motors[m], slope=slope)
-            pitch = slope * motors[m].top_speed / BIN_WIDTH
-            places = np.minimum(pitch * np.arange(1, _GUESSED_HARMONICS + 1), BINS - 1).astype(np.int64)
-            # As much power in each line as in the motor's broadband noise between two of them.
-            levels[m] = np.pad(min(pitch, 10) * spectra[m][:, places], ((0, 0), (0, HARMONICS - _GUESSED_HARMONICS)))
-    return replace(
-        robot,
-        motors=tuple(motors),
-        motor_spectra=np.array(spectra, np.float32).reshape(-1, CURVES, BINS),
-        line_levels=np.array(levels, np.float32).reshape(-1, CURVES, HARMONICS),
-    )
+def with_ratios(robot: RobotSound, ratios: Mapping[str, float]) -> tuple[RobotSound, Booleans]:
+    """Guess lines for the motors that have a ratio but no lines, and say which (M,) those are.
+
+    A calibrated map stays as it is, since its levels belong to it.
+    """
+    known = [motor.name for motor in robot.motors]
+    slopes = {match_name(name, known): FrequencyMap.from_ratio(ratio).slope for name, ratio in ratios.items()}
+    new = [Motor(name, False, max(_USUAL_PITCH / slopes[name], _USUAL_SPEED)) for name in slopes if name not in known]
+    motors = [m if m.slope or m.throttle else replace(m, slope=slopes.get(m.name, 0.0)) for m in (*robot.motors, *new)]
+    check_motor_count(len(motors), "the model with the ratios")
+    share = 0.05 if known else 1.0  # a calibration with a log has probably met the loud motors
+    spectra = np.concatenate([robot.motor_spectra, np.tile(share * _CURVE * robot.mean_spectrum, (len(new), 1, 1))])
+    levels = np.pad(robot.line_levels, ((0, len(new)), (0, 0), (0, 0)))
+    guessed = np.array([motor.slope > 0 for motor in motors], np.bool_) & ~levels.any(axis=(1, 2))
+    for m in np.flatnonzero(guessed):
+        pitch = max(motors[m].slope * motors[m].top_speed + motors[m].offset, 0) / BIN_WIDTH
+        places = np.minimum(pitch * np.arange(1, _GUESSED_HARMONICS + 1), BINS - 1).astype(np.int64)
+        # As much power in each line as in the motor's broadband noise between two of them.
+        levels[m, :, :_GUESSED_HARMONICS] = min(pitch, 10) * spectra[m][:, places]
+    return replace(robot, motors=tuple(motors), motor_spectra=spectra, line_levels=levels), guessed

@@ -11,13 +11,13 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
+
+from egonoise_node.motors import MAX_RATIO, FrequencyMap
+from egonoise_node.stft import BINS
 from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import ModelError
 from selfnoise_common.jit import kernel
 from selfnoise_common.limits import MAX_MOTORS
-
-from egonoise_node.motors import MAX_RATIO, FrequencyMap
-from egonoise_node.stft import BINS
 
 HARMONICS = 40
 CURVES = 4
@@ -30,7 +30,7 @@ _MIN_POWER, _MAX_POWER = 1e-36, 1e24
 
 @kernel
 def speed_curves(motion: Floats, rests: Floats, tops: Floats, curves: Floats) -> None:
-    """Fill `curves` (T, M, CURVES) with u^½, u, u² and u⁴, where a speed of `motion` gives u = 0 at `rests`, 1 at `tops`.
+    """Fill `curves` (T, M, CURVES) with u^½, u, u² and u⁴, where u runs from 0 at `rests` to 1 at `tops`.
 
     A sum of these with weights ≥ 0 is silent at rest and rises with speed, so it extends to speeds not yet heard.
     """

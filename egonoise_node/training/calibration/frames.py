@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 import soxr
+
+from egonoise_node import stft
+from egonoise_node.motors import MotorTracker, motor_names, throttle_names
 from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.limits import check_motor_count
 from selfnoise_common.samples import Scene
 
-from egonoise_node import stft
-from egonoise_node.motors import MotorTracker, motor_names, throttle_names
-
 LEAST_DURATION = 1.0  # s
 MAX_DURATION = 1800.0  # s
 _PADDED = stft.FRAME // stft.HOP - 1  # frames that reach back before the first sample
 _DYNAMIC_RANGE = 1e-8
+_LARGEST_SAMPLE = 1e10  # beyond even 32-bit integers taken as floats
 
 
 class Frames:
@@ -54,7 +55,7 @@ class Frames:
             if scene.motors is not None:
                 tracker.add(scene.motors)
 
-    def motion(self, lag: float, chosen: Floats | slice = slice(None), causal: bool = False) -> Floats:
+    def motion(self, lag: float, chosen: slice = slice(None), causal: bool = False) -> Floats:
         """(T, M, 3) from `MotorTracker.motion`, for sound that trails the log by `lag`; `causal` as when running."""
         ends, sources = self.ends[chosen], self.sources[chosen]
         parts = []
@@ -71,14 +72,18 @@ def thin(count: int, most: int) -> slice:
 
 def _analyse(scene: Scene) -> tuple[Floats, Floats]:
     sound = scene.sound
-    samples = np.where(np.abs(sound.samples) < 1e6, sound.samples, 0).astype(np.float32)
+    valid = np.abs(sound.samples) < _LARGEST_SAMPLE
+    samples = np.where(valid, sound.samples, 0).astype(np.float32)
+    constant = not len(samples) or samples.min() == samples.max()
     if sound.rate != stft.RATE:
         samples = soxr.resample(samples, sound.rate, stft.RATE)
-    if len(samples) < stft.FRAME:
+    if constant or len(samples) < stft.FRAME:
         return np.zeros((0, stft.BINS), np.float32), np.zeros(0)
     power = stft.power(stft.analyse(samples))[_PADDED:]
     ends = sound.time + stft.frame_ends(len(power) + _PADDED)[_PADDED:]
     # A muted or lost stretch says nothing about the robot.
     level = power[:, 2:].mean(axis=1)
     audible = level > max(1e-6 * float(np.median(level)), 1e-20)
+    gaps = sound.time + np.flatnonzero(~valid) / sound.rate
+    audible &= np.searchsorted(gaps, ends) == np.searchsorted(gaps, ends - stft.FRAME / stft.RATE)
     return power[audible], ends[audible]

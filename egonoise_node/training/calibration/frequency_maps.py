@@ -6,39 +6,53 @@ the order whose multiples stand out most. Motors are taken strongest first, and 
 that a silent motor cannot claim those of another that moves with it.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.optimize import minimize
-from selfnoise_common.arrays import Floats, Integers
-from selfnoise_common.jit import kernel
 
 from egonoise_node.motors import MAX_RATIO, FrequencyMap
-from egonoise_node.noise_model.peaks import NEIGHBOURS, comb_salience, find_salience
+from egonoise_node.noise_model.peaks import comb_salience
 from egonoise_node.noise_model.robot import HARMONICS
 from egonoise_node.stft import BIN_WIDTH, BINS
 from egonoise_node.training.calibration.frames import Frames, thin
+from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.jit import kernel
 
 _STEP = 0.002  # of the logarithmic axis: one bin at the top of the spectrum
 _AXIS = np.exp(np.arange(np.log(2), np.log(BINS - 2), _STEP))  # bins
 _SLOWEST = 0.12  # of the top speed; slower frames are left out
 _MULTIPLES = np.round(np.log(np.arange(1, HARMONICS + 1)) / _STEP).astype(np.int64)
 _MOST_FRAMES = 1200
+_SURROUNDINGS = (15, 91)  # bins
+_BLADES = np.arange(1, 7)  # a rotor's ratio is one of these
 _LAGS = (0.0, 0.05, 0.1, 0.17)  # s, tried beside the lag of the loudness
 _STEADY = 0.004  # a speed that varies less, relative to itself, cannot be told from a constant one
 _CLEAR = 3.0  # standard deviations at which one line counts
 _LEAST_SCORE = 5.0
-_ABOVE_CHANCE = 1.4
+_SURE_SCORE = 20.0  # at which a comb settles the lag
 
 
 @kernel
-def _add_shifted(salience: Floats, shifts: Integers, sums: Floats) -> None:
+def _add_shifted(salience: Floats, shifts: Integers, usual: Floats, sums: Floats) -> None:
     for t in range(len(shifts)):
         if shifts[t] >= 0:
-            target = sums[shifts[t] :]
             for n in range(salience.shape[1]):
-                target[n] += salience[t, n]
+                sums[np.uint64(shifts[t] + n)] += salience[t, n] - usual[n]
+
+
+def _salience(power: Floats) -> Floats:
+    """How far each bin (T, BINS) stands above its surroundings, where those are taken narrowly and widely."""
+    logs = np.log(power)
+    logs -= uniform_filter1d(logs.mean(axis=0), 9)
+    total = np.zeros_like(logs)
+    for width in _SURROUNDINGS:
+        peaks = np.log1p(np.exp(np.minimum(logs - uniform_filter1d(logs, width), 5) - 1))
+        total += peaks - uniform_filter1d(peaks, width)
+    return total
 
 
 @dataclass(frozen=True)
@@ -50,13 +64,15 @@ class _Comb:
     lag: float
     evidence: Floats
 
+    @property
+    def weights(self) -> Floats:
+        return np.clip(self.evidence - 1, 0, 10).astype(np.float32)
+
 
 class _Search:
     def __init__(self, frames: Frames) -> None:
         self._frames, self._chosen = frames, thin(len(frames.power), _MOST_FRAMES)
-        power = np.ascontiguousarray(frames.power[self._chosen])
-        self._salience = np.empty_like(power)
-        find_salience(power, NEIGHBOURS, self._salience)
+        self._salience = _salience(frames.power[self._chosen])
         self._speeds: dict[float, Floats] = {}
         self._resample()
 
@@ -67,10 +83,8 @@ class _Search:
 
     def _resample(self) -> None:
         below, part = _AXIS.astype(np.int64), (_AXIS % 1).astype(np.float32)
-        # Lines that never move, from a fan or the mains, belong to no motor whose speed varies.
-        self._constant = self._salience.mean(axis=0)
-        self._moving = self._salience - self._constant
-        self._logarithmic = self._moving.take(below, axis=1) * (1 - part) + self._moving.take(below + 1, axis=1) * part
+        salience = self._salience
+        self._logarithmic = salience.take(below, axis=1) * (1 - part) + salience.take(below + 1, axis=1) * part
 
     def _orders(self, drive: Floats) -> tuple[Floats, float]:
         """The evidence for a line at each point of `_AXIS` and beyond, when `drive` is at the value also returned."""
@@ -79,12 +93,12 @@ class _Search:
         top = float(drive[used].max())
         shifts = np.where(used, np.log(top / np.maximum(drive, 1e-3 * top)) / _STEP + 0.5, -1).astype(np.int64)
         sums = np.zeros(len(_AXIS) + shifts.max(), np.float32)
-        _add_shifted(self._logarithmic, shifts, sums)
+        # Peaks that stay where they are, from a fan or a resonance, are no lines of a motor whose speed varies.
+        usual = (used / np.float32(used.sum())).astype(np.float32) @ self._logarithmic * (not _is_steady(drive))
+        _add_shifted(self._logarithmic, shifts, usual, sums)
         counts = np.cumsum(np.bincount(shifts[used], minlength=len(sums)))
         counts[len(_AXIS) :] -= counts[: -len(_AXIS)].copy()
         orders = sums / np.sqrt(counts + 10)
-        if _is_steady(drive):
-            orders = np.interp(_AXIS, np.arange(BINS), self._constant - np.median(self._constant))
         # Low frequencies fill most of the axis but few bins, so the spread is measured over evenly spaced bins.
         even = orders[np.searchsorted(_AXIS, np.arange(3, BINS - 3))]
         return orders / (1.48 * np.median(np.abs(even)) + 1e-9), top
@@ -100,14 +114,12 @@ class _Search:
         for count, multiple in enumerate(_MULTIPLES, 1):
             total += padded[multiple : multiple + len(_AXIS)]
             np.maximum(scores, total * count**-0.5, out=scores)
-        best = int(scores.argmax())
+        # While hovering, rotors turn so alike that each could pass for the source of the loudest one's lines.
+        whole = np.rint(np.log(_BLADES / math.tau * top / BIN_WIDTH / _AXIS[0]) / _STEP).astype(np.int64)
+        best = int(np.argmax(scores * np.where(np.isin(np.arange(len(_AXIS)), whole if shift == 0 else ()), 1.6, 1)))
         score = float(scores[best])
-        # Blades or gear teeth can make every second or third harmonic far louder than those between.
-        for divisor in (2, 2, 3, 5, 7):
-            lower = best - int(_MULTIPLES[divisor - 1])
-            between = padded[max(lower, 0) + _MULTIPLES][np.arange(1, HARMONICS + 1) % divisor > 0]
-            if lower >= 0 and np.sort(between[: 3 * divisor + 6])[-3] > _CLEAR:
-                best = lower
+        if score > _LEAST_SCORE:
+            best = _true_fundamental(padded, best)
         slope = float(_AXIS[best]) * BIN_WIDTH / top
         return _Comb(score, FrequencyMap(slope, slope * shift), lag, padded[best + _MULTIPLES])
 
@@ -127,15 +139,32 @@ class _Search:
         count = int(np.clip(spread / middle / 0.001, 8, 90))
         return [middle * (1 / elasticity - 1) for elasticity in np.linspace(0.2**0.5, 3.5**0.5, count) ** 2]
 
-    def is_real(self, motor: int, comb: _Comb) -> bool:
-        """Whether a comb beats those found with the same speeds at the wrong times."""
+    def is_real(self, motor: int, comb: _Comb, trusted: bool) -> bool:
+        """Whether a comb beats those found with the same speeds at the wrong times, and shows throughout.
+
+        More is asked of it unless the log is already `trusted` to belong to the sound.
+        """
         if not comb.score > _LEAST_SCORE or comb.map.ratio > MAX_RATIO:
             return False
         speeds, shift = self.speeds(motor, comb.lag), comb.map.offset / comb.map.slope
         if _is_steady(speeds):
-            return np.count_nonzero(comb.evidence > _CLEAR) >= 3
+            return bool(np.count_nonzero(comb.evidence > _CLEAR) >= 3)
         wrong = [np.roll(speeds[::-1], int(part * len(speeds))) for part in (0.0, 0.19, 0.41, 0.58, 0.83)]
-        return comb.score > _ABOVE_CHANCE * np.median([self._best_comb(w, shift, 0.0).score for w in wrong])
+        chance = [self._best_comb(each, shift, 0.0).score for each in wrong]
+        used, salience = self._contrast(speeds)
+        pitches = comb.map(speeds) / BIN_WIDTH
+        parts = [comb_salience(salience[some], pitches[some], comb.weights) for some in np.array_split(used, 12)]
+        steadiness = np.mean(parts) / (np.std(parts, ddof=1) + 1e-9) * np.sqrt(len(parts))  # Student's t
+        if shift == 0 and np.abs(comb.map.ratio / _BLADES - 1).min() < 2 * _STEP:
+            return bool(steadiness > 4)
+        if trusted:
+            return bool(comb.score > 1.45 * np.median(chance) and steadiness > 2)
+        return bool(comb.score > min(2 * max(chance), 3.5 * np.median(chance)) and steadiness > 4)
+
+    def _contrast(self, speeds: Floats) -> tuple[Integers, Floats]:
+        """The frames in which a motor turns, and the salience less the peaks that do not move with it."""
+        used = np.flatnonzero(speeds > _SLOWEST * np.quantile(speeds[speeds > 0], 0.98))
+        return used, self._salience if _is_steady(speeds) else self._salience - self._salience[used].mean(axis=0)
 
     def given(self, motor: int, ratio: float, lags: list[float]) -> _Comb:
         """The comb of a known ratio, at the best of `lags`."""
@@ -153,9 +182,9 @@ class _Search:
     def refine(self, motor: int, comb: _Comb, free_map: bool, free_lag: bool) -> _Comb:
         """Climb from a point of the grid to the best fit nearby."""
         start = self.speeds(motor, comb.lag)
-        steady, weights = _is_steady(start), np.clip(comb.evidence - 1, 0, 10).astype(np.float32)
+        steady, weights, salience = _is_steady(start), comb.weights, self._contrast(start)[1]
         middle = float(np.median(start[start > 0]))
-        pitch, salience = comb.map.slope * middle + comb.map.offset, self._salience if steady else self._moving
+        pitch = comb.map.slope * middle + comb.map.offset
         free_tilt = free_map and not steady and self._frames.names[motor] in self._frames.throttles
         steps = np.diag([0.002, 0.02, 0.015])[[free_map, free_tilt, free_lag and not steady]]
         if not len(steps):
@@ -175,6 +204,11 @@ class _Search:
         options = {"initial_simplex": simplex, "xatol": 0.05, "fatol": np.inf, "maxfev": 80}
         return moved(minimize(misfit, simplex[0], method="Nelder-Mead", options=options).x)
 
+    def height(self, motor: int, comb: _Comb) -> float:
+        """The top frequency of a comb's lines, each weighted by its evidence."""
+        top = comb.map(self.speeds(motor, comb.lag)).max()
+        return float(top * np.linalg.norm(np.maximum(comb.evidence - _CLEAR, 0.01) * np.arange(1, HARMONICS + 1)))
+
     def erase(self, motor: int, comb: _Comb) -> None:
         pitches = comb.map(self.speeds(motor, comb.lag))[:, None] / BIN_WIDTH
         harmonics = np.maximum(np.rint(np.arange(BINS) / np.maximum(pitches, 1e-3)), 1)
@@ -188,22 +222,44 @@ class _Search:
         self._resample()
 
 
+def _true_fundamental(orders: Floats, best: int) -> int:
+    """The place in `orders` of the fundamental, given that of a comb which may hold only some of its harmonics.
+
+    Blades or gear teeth can make every second or sixth harmonic far louder than the rest. Each harmonic is taken to be
+    present or absent with even odds, and the fraction of `best` with the highest likelihood wins.
+    """
+    fractions = np.unique([above / below for above in (1, 2, 3) for below in range(1, 13)])
+    places = best + np.rint(np.log(fractions) / _STEP).astype(np.int64)
+    places = places[(places == best) | ((places > np.log(1.25) / _STEP) & (places < len(_AXIS)))]
+    lines = places[:, None] + _MULTIPLES
+    # The shoulder of a wide line is not another line.
+    spacing = np.maximum(0.5 / np.arange(1, HARMONICS + 1) / _STEP, 1).astype(np.int64)
+    near = [orders[np.clip(lines[:, [i]] + np.arange(-n, n + 1), 0, len(orders) - 1)] for i, n in enumerate(spacing)]
+    found = maximum_filter1d(orders, 3)[lines]
+    found = np.where(found > 0.7 * np.stack([each.max(axis=1) for each in near], axis=1), found, 0)
+    odds = np.log(0.5 + 0.5 * np.exp(np.clip(found, 0, 8) ** 2 / 2) / 5)
+    return int(places[np.cumsum(odds, axis=1).max(axis=1).argmax()])
+
+
 def _is_steady(speeds: Floats) -> bool:
     return bool(speeds.std() <= _STEADY * speeds.mean())
 
 
-def search_maps(frames: Frames, ratios: Mapping[str, float], lag: float) -> tuple[dict[str, FrequencyMap], float]:
+def search_maps(
+    frames: Frames, ratios: Mapping[str, float], lag: float | None
+) -> tuple[dict[str, FrequencyMap], float]:
     """The maps of the motors whose lines are heard or whose `ratios` are given, strongest first, and the lag.
 
-    The `lag` passed in is a first guess, and is returned if no line says otherwise.
+    The `lag` passed in is that of the loudness, or None if the log does not explain the loudness.
     """
-    search, lags = _Search(frames), [lag, *(other for other in _LAGS if abs(other - lag) > 0.015)]
+    trusted, settled, search = lag is not None, False, _Search(frames)
+    lags = list(_LAGS) if lag is None else [lag, *(other for other in _LAGS if abs(other - lag) > 0.015)]
 
     def scan(motor: int) -> _Comb:
         name = frames.names[motor]
         return search.given(motor, ratios[name], lags) if name in ratios else search.scan(motor, lags)
 
-    maps: dict[str, FrequencyMap] = {}
+    found: dict[str, _Comb] = {}
     waiting = {motor: scan(motor) for motor in range(len(frames.names))}
     outdated: set[int] = set()
     while waiting:
@@ -214,21 +270,15 @@ def search_maps(frames: Frames, ratios: Mapping[str, float], lag: float) -> tupl
             waiting[motor] = scan(motor)
             continue
         comb = waiting.pop(motor)
-        if DEBUG:
-            print(
-                name,
-                round(comb.score, 1),
-                comb.map,
-                comb.lag,
-                search.is_real(motor, comb),
-                comb.evidence[:24].round().astype(int),
-            )
-        if comb.score > _LEAST_SCORE if name in ratios else search.is_real(motor, comb):
-            comb = search.refine(motor, comb, free_map=name not in ratios, free_lag=not maps)
-            maps[name], lags, outdated = comb.map, [comb.lag], set(waiting)
-            if waiting:
+        if comb.score > _LEAST_SCORE if name in ratios else search.is_real(motor, comb, trusted or bool(found)):
+            comb = found[name] = search.refine(motor, comb, free_map=name not in ratios, free_lag=not settled)
+            if outdated := set(waiting):
                 search.erase(motor, comb)
+            if comb.score > _SURE_SCORE and not settled:
+                settled, lags = True, [comb.lag]
+    if found and not settled:
+        # The higher a line, the further a wrong lag moves it.
+        heights = [search.height(frames.names.index(name), comb) for name, comb in found.items()]
+        lags = [round(float(np.average([comb.lag for comb in found.values()], weights=np.square(heights))), 3)]
+    maps = {name: comb.map for name, comb in found.items()}
     return maps | {name: FrequencyMap.from_ratio(ratio) for name, ratio in ratios.items()}, lags[0]
-
-
-DEBUG = False

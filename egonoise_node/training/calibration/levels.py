@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
-from selfnoise_common.arrays import Floats
 
 from egonoise_node.noise_model import lines
 from egonoise_node.noise_model.robot import CURVES, HARMONICS, Motor, speed_curves
 from egonoise_node.stft import BINS
 from egonoise_node.training.calibration.tracks import Tracks
+from selfnoise_common.arrays import Floats
 
 _SMOOTHING = 4.0  # bins; a motor's own spectrum is smooth, and the shared response holds the detail
 _LIKE_OTHERS = 0.3  # weight of the prior that a motor sounds like the rest
@@ -42,7 +42,7 @@ def _smooth(spectra: Floats, width: float = _SMOOTHING) -> Floats:
 
 
 class LevelFit:
-    """The model of `power` (T, BINS), given each frame's `curves` (T, M, CURVES), and its `tracks`, which it refines."""
+    """The model of `power` (T, BINS), given the `curves` (T, M, CURVES). It refines its `tracks` as it goes."""
 
     def __init__(self, power: Floats, curves: Floats, tracks: Tracks) -> None:
         self.power, self.curves, self.tracks = power, curves, tracks
@@ -55,7 +55,8 @@ class LevelFit:
         self._typical = self.spectra[0].copy()
         usual = pitches.sum(axis=0) / np.maximum(np.count_nonzero(pitches, axis=0), 1)
         places = np.minimum(usual[:, None] * np.arange(1, HARMONICS + 1), BINS - 1).astype(np.int64)
-        start = np.where(usual[:, None] > 0, floor[places] * np.minimum(usual[:, None] / 8, 1), 0)
+        # Lines start faint: those that are real grow fast, and the rest should not stand in for broadband noise.
+        start = floor[places] * np.minimum(usual[:, None] / 8, 1) / 12
         self.levels = np.repeat(start[:, None].astype(np.float32), CURVES, axis=1)
 
     def line_levels(self) -> Floats:
@@ -118,15 +119,18 @@ class LevelFit:
             self.levels > 0, np.maximum(self.levels * shared ** (1 - own) * _step(pull, push) ** own, _TINY), 0
         )
 
-    def shares(self, levels: Floats, model: Floats) -> tuple[Floats, Floats]:
-        """Each motor's share (M,) of the power of `model`, and each line's (M, HARMONICS) of the power in its bin."""
-        pitches, harmonics = self.tracks.pitches[:, :, None], np.arange(1, HARMONICS + 1)
-        places = np.minimum(pitches * harmonics + 0.5, BINS - 1).astype(np.int64)
-        powers = np.where((places < BINS - 1) & (pitches > lines.LOWEST), levels * self.response[places], 0)
-        peaks = powers / np.hypot(1.5, 2.5 * self.tracks.widths[:, :, None] * harmonics)
-        around = np.take_along_axis(model, places.reshape(len(places), -1), axis=1).reshape(places.shape)
-        prominences = np.minimum(peaks / around, 1).sum(axis=0) / np.maximum(np.count_nonzero(powers, axis=0), 8)
-        totals = (self.curves.mean(axis=0) * (self.spectra @ self.response)).sum(axis=1) + powers.sum(axis=2).mean(
-            axis=0
+    def drop_unheard(self) -> None:
+        """Remove the lines well above the last that stands out. The broadband spectrum describes that part better."""
+        last = (self.tracks.standing_out() * np.arange(1, HARMONICS + 1)).max(axis=1, keepdims=True)
+        self.levels *= (np.arange(HARMONICS) < 1.15 * last + 2)[:, None]
+
+    def shares(self) -> Floats:
+        """Each motor's share (M,) of the noise power."""
+        pitches = self.tracks.pitches[:, :, None]
+        places = np.minimum(pitches * np.arange(1, HARMONICS + 1) + 0.5, BINS - 1).astype(np.int64)
+        powers = np.where((places < BINS - 1) & (pitches > lines.LOWEST), self.line_levels() * self.response[places], 0)
+        totals = (self.curves.mean(axis=0) * (self.spectra @ self.response)).sum(axis=1) + powers.mean(axis=0).sum(
+            axis=1
         )
-        return totals / (totals.sum() + self.idle.sum()), prominences
+        shares: Floats = totals / (totals.sum() + self.idle.sum())
+        return shares

@@ -1,9 +1,9 @@
 """Whether the motor data explains the loudness of the sound, and at which lag."""
 
 import numpy as np
-from selfnoise_common.arrays import Floats
 
 from egonoise_node.training.calibration.frames import Frames, thin
+from selfnoise_common.arrays import Floats
 
 _BAND_EDGES = np.unique(np.geomspace(4, 480, 17).astype(np.int64))  # bins
 _LAGS = np.arange(-0.3, 0.801, 0.02)  # s

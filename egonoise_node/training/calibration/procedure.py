@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.signal import lfilter
-from selfnoise_common.arrays import Floats, Integers
-from selfnoise_common.errors import SettingError
-from selfnoise_common.samples import Scene
 
 from egonoise_node import nmf
-from egonoise_node.motors import FrequencyMap, name_some
+from egonoise_node.motors import FrequencyMap, match_name, name_some
 from egonoise_node.noise_model.robot import MAX_LAG, Motor, RobotSound
 from egonoise_node.stft import HOP, RATE
 from egonoise_node.training.calibration.frames import Frames, thin
@@ -19,13 +16,16 @@ from egonoise_node.training.calibration.frequency_maps import search_maps
 from egonoise_node.training.calibration.levels import LevelFit, curves_of
 from egonoise_node.training.calibration.loudness import explain_loudness
 from egonoise_node.training.calibration.tracks import Tracks
+from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.errors import SettingError
+from selfnoise_common.samples import Scene
 
 _MOST_FRAMES, _STRETCH = 2400, 60
 _RESIDUAL_ATOMS, _WHOLE_ATOMS = 8, 16
-_LEAST_EXPLAINED = 0.08  # of the variance of the loudness
+_LEAST_EXPLAINED = 0.15  # of the variance of the loudness
 _LEAST_SPEED = 0.03  # rad/s; a joint that stays below it has only flickered
+_CLIPPED = 0.001  # of the samples
 _AUDIBLE = 0.03  # of the noise power
-_LEAST_LINE = 0.1  # of the power in a line's own bin
 _ECHOES = (0.0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _SHOWN = 30 * RATE // HOP  # frames
 
@@ -64,26 +64,34 @@ def fit_frequency_maps(scenes: Sequence[Scene], ratios: Mapping[str, float]) -> 
 
     The sound at time t belongs to the log at t − lag.
     """
-    return _find_maps(Frames(scenes), ratios)[:2]
+    frames = Frames(scenes)
+    return _find_maps(frames, _match_ratios(frames, ratios))[:2]
 
 
-def _find_maps(frames: Frames, ratios: Mapping[str, float]) -> tuple[dict[str, FrequencyMap], float, float]:
-    for name in ratios:
+def _match_ratios(frames: Frames, ratios: Mapping[str, float]) -> dict[str, float]:
+    matched = {match_name(name, frames.names): ratio for name, ratio in ratios.items()}
+    for name in matched:
         if name not in frames.names:
             known = f"has only {name_some(frames.names)}" if frames.names else "has no motor data"
             raise SettingError(f"a ratio is given for {name!r}, but the recording {known}")
         if name in frames.throttles:
             raise SettingError(f"a ratio needs a speed, but {name!r} is logged as a command: leave its ratio out")
+    return matched
+
+
+def _find_maps(frames: Frames, ratios: Mapping[str, float]) -> tuple[dict[str, FrequencyMap], float, float]:
+    """The maps, the lag, and how much of the loudness the log explains."""
     if not frames.names:
         return {}, 0.0, 0.0
     lag, explained = explain_loudness(frames)
-    maps, lag = search_maps(frames, ratios, lag if explained > _LEAST_EXPLAINED else 0.0)
+    maps, lag = search_maps(frames, ratios, lag if explained > _LEAST_EXPLAINED else None)
     return maps, float(np.clip(lag, -MAX_LAG, MAX_LAG)), explained
 
 
 def calibrate(scenes: Sequence[Scene], ratios: Mapping[str, float]) -> Calibration:
     """Learn the sound of one robot from `scenes` that hold its noise alone, with or without a motor log."""
     frames = Frames(scenes)
+    ratios = _match_ratios(frames, ratios)
     maps, lag, explained = _find_maps(frames, ratios)
     sample = frames.power[thin(len(frames.power), _MOST_FRAMES // 2)]
     dictionary = nmf.learn_dictionary(sample, _WHOLE_ATOMS, iterations=30)[1]
@@ -91,10 +99,21 @@ def calibrate(scenes: Sequence[Scene], ratios: Mapping[str, float]) -> Calibrati
     calibration = Calibration(robot, frames.duration, frames.power[:_SHOWN], explained)
     if maps or explained > _LEAST_EXPLAINED:
         calibration = _add_motors(calibration, frames, maps, lag, ratios)
-    calibration = replace(calibration, warnings=tuple(_doubts(calibration, frames)))
+    calibration = replace(calibration, warnings=(*_faults(scenes), *_doubts(calibration, frames)))
     for warning in calibration.warnings:
         _log.warning("%s", warning)
     return calibration
+
+
+def _faults(scenes: Sequence[Scene]) -> list[str]:
+    sounds, faults = [scene.sound.samples for scene in scenes], []
+    if invalid := sum(int(np.count_nonzero(~np.isfinite(sound))) for sound in sounds):
+        faults.append(f"{invalid} samples of the sound are not numbers, and the stretches around them are left out")
+    flat_tops = (np.abs(np.abs(sound[1:]) - 0.995) < 0.006 for sound in sounds)
+    clipped = sum(np.count_nonzero(top & (s[1:] == s[:-1])) for top, s in zip(flat_tops, sounds, strict=True))
+    if clipped > _CLIPPED * sum(map(len, sounds)):
+        faults.append("the sound is clipped, which adds lines that the robot does not make: record at a lower gain")
+    return faults
 
 
 def _doubts(calibration: Calibration, frames: Frames) -> list[str]:
@@ -141,10 +160,11 @@ def _add_motors(
     power = frames.power[chosen]
     fit = LevelFit(power, curves_of(motors, motion[chosen]), Tracks(motors, motion[chosen], power))
     fit.iterate(6, alike=True)
-    fit.iterate(12)
+    fit.iterate(4)
+    fit.drop_unheard()
+    fit.iterate(8)
 
-    levels = fit.line_levels()
-    echo, model = _fit_echo(power, fit.driven(levels) * fit.response, fit.idle)
+    echo, model = _fit_echo(power, fit.driven(fit.line_levels()) * fit.response, fit.idle)
     # With the model turned down a little, the atoms learn where the noise varies most around it.
     residual = nmf.learn_dictionary(power[::2], _RESIDUAL_ATOMS, iterations=20, explained=0.7 * model[::2])[1]
     scale = np.float32(frames.scale)
@@ -159,12 +179,12 @@ def _add_motors(
         line_levels=fit.levels * scale,
         residual_dictionary=residual,
     )
-    shares, prominences = fit.shares(levels, model)
+    shares, standing_out = fit.shares(), fit.tracks.standing_out()
     heard = tuple(
         Heard(
             ranges[motor.name],
             float(shares[m]),
-            tuple(int(i) + 1 for i in np.flatnonzero(prominences[m] > _LEAST_LINE)),
+            tuple(int(i) + 1 for i in np.flatnonzero(standing_out[m])),
             motor.name in given,
             motor.frequency_map(motion[:_SHOWN, m, 0]),
         )

@@ -7,13 +7,15 @@ from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from selfnoise_common.files import replacing
 
+from egonoise_node.motors import name_some
 from egonoise_node.noise_model.robot import Motor
 from egonoise_node.stft import CENTRE_LAG, FRAME, HOP, RATE
 from egonoise_node.training.calibration.procedure import Calibration, Heard
+from selfnoise_common.files import replacing
 
 _MOST_DRAWN = 6  # motors
+_ENOUGH = 8  # harmonics, to be sure of their spacing
 
 
 def _describe_map(motor: Motor, heard: Heard) -> str:
@@ -47,6 +49,9 @@ def print_report(calibration: Calibration, console: Console | None = None) -> No
         speeds, share = (f"{low} to {high}{unit}", f"{heard.share:.0%}") if heard.speeds else ("", "")
         table.add_row(Text(motor.name), speeds, _describe_sound(heard), _describe_map(motor, heard), share)
     console.print(table)
+    pairs = zip(robot.motors, calibration.heard, strict=True)
+    if vague := [m.name for m, heard in pairs if m.slope and not heard.given and len(heard.harmonics) < _ENOUGH]:
+        console.print(Text(f"Few harmonics of {name_some(vague)} are heard, so the true fundamental may be lower."))
     console.print(f"The sound lags the log by {robot.lag * 1000:.0f} ms.")
     console.print(f"The speeds predict {calibration.explained:.0%} of the changes in loudness.")
 

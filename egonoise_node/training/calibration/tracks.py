@@ -5,30 +5,33 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from selfnoise_common.arrays import Floats
 
 from egonoise_node.noise_model import peaks
 from egonoise_node.noise_model.lines import INDEPENDENT
 from egonoise_node.noise_model.pitch import describe, map_speeds
 from egonoise_node.noise_model.robot import HARMONICS, Motor
+from egonoise_node.stft import BINS
+from selfnoise_common.arrays import Booleans, Floats
 
-_SPAN = 2.5  # frames, of the Gaussian over which an error in pitch is taken to be constant
-_NEWS = 2 * INDEPENDENT  # only every second frame is used
-_JITTERS, _WIDTHS = (0.0005, 0.02), (0.0007, 0.03)
+_SPAN = 1.2  # frames, of the Gaussian over which an error in pitch is taken to be constant
+_NEWS = 3 * INDEPENDENT  # only every second frame is used
+_CLEAR = 0.8  # four standard deviations of one bin's salience
+_JITTERS, _WIDTHS = (0.0025, 0.02), (0.0007, 0.03)
 
 
 class Tracks:
     """`pitches` and `widths` (T, M) of `motors`, which start from their `motion` (T, M, 3) alone."""
 
     def __init__(self, motors: Sequence[Motor], motion: Floats, power: Floats) -> None:
-        self.motors, self._motion = list(motors), motion
+        self.motors, self._motion, self._salience = list(motors), motion, np.empty_like(power)
+        peaks.find_salience(power, self._salience)
         self._mapped = np.empty((3, *motion.shape[:2]))
         self._scales, self._errors = np.ones(motion.shape[:2]), np.zeros(motion.shape[:2])
         self._precisions = np.zeros(motion.shape[:2])
         self._place()
         for m, motor in enumerate(motors):
             if motor.throttle and motor.slope:
-                self._scales[:, m] = _throttle_scales(power, self.pitches[:, m].copy())
+                self._scales[:, m] = _throttle_scales(self._salience, self.pitches[:, m].copy())
         self._place()
 
     def _place(self) -> None:
@@ -57,9 +60,16 @@ class Tracks:
             self.motors[m] = replace(motor, jitter=float(jitter), width=float(width))
         self._place()
 
+    def standing_out(self) -> Booleans:
+        """(M, HARMONICS): whether each line is a peak of the spectrum more often than chance would have it."""
+        places = np.rint(self.pitches[:, :, None] * np.arange(1, HARMONICS + 1)).astype(np.int64)
+        counted = (places < BINS - 1) & (self.pitches[:, :, None] > 1.5)
+        found = np.take_along_axis(self._salience, np.where(counted, places, 0).reshape(len(places), -1), axis=1)
+        totals = np.sum(found.reshape(places.shape) - self._salience.mean(), axis=0, where=counted)
+        stands_out: Booleans = totals > _CLEAR * np.sqrt(counted.sum(axis=0) + 1)
+        return stands_out
 
-def _throttle_scales(power: Floats, pitches: Floats) -> Floats:
-    salience = np.empty_like(power)
-    peaks.find_salience(power, peaks.NEIGHBOURS, salience)
-    levels, background = np.ones((len(power), HARMONICS), np.float32), np.ones_like(power)
+
+def _throttle_scales(salience: Floats, pitches: Floats) -> Floats:
+    levels, background = np.ones((len(salience), HARMONICS), np.float32), np.ones_like(salience)
     return peaks.search_scale(salience, pitches, levels, background, np.zeros(len(peaks.SCALES)))
