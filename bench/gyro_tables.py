@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import gyro_baselines
 import numpy as np
@@ -26,8 +27,10 @@ from selfnoise_common.arrays import Floats
 SEEDS = (0, 1, 2)
 METHODS = ("supervised", "mean-teacher", "dedrlssl")
 BASELINE_SAMPLES = 2048
-_MODULES = "alignment learner linear losses policy stretches torch_network tracks trainer"
-OUR_CODE = [Path(network.__file__), *(Path(training.__file__).with_name(f"{name}.py") for name in _MODULES.split())]
+_MODULES = ("alignment", "learner", "linear", "losses", "policy", "stretches", "torch_network", "tracks", "trainer")
+OUR_CODE = fingerprint(
+    [Path(network.__file__), *(Path(training.__file__).with_name(f"{name}.py") for name in _MODULES)]
+)
 DEFAULTS = TrainingSettings()
 
 
@@ -36,18 +39,20 @@ def score(data_set: str, denoise: Callable[[Run], Floats]) -> list[list[float]]:
     return [list(Reference(run).open_loop(denoise(run)).rms().values()) for run in test_runs(data_set)]
 
 
-def ours(data_set: str, settings: TrainingSettings) -> Floats:
-    """(seeds, sequences, 4), in degrees."""
+def our_run(data_set: str, settings: TrainingSettings) -> Any:
+    """The `test` errors of one training, and its best `validation` error."""
 
-    def once(settings: TrainingSettings) -> list[list[float]]:
-        def measure() -> list[list[float]]:
-            model = train(training_runs(data_set, settings.labeled_fraction), settings).model
-            return score(data_set, lambda run: GyroDenoiser(model, GyroSettings(open_loop=True)).process(run.imu).rate)
+    def measure() -> dict[str, Any]:
+        model = train(training_runs(data_set, settings.labeled_fraction), settings).model
+        errors = score(data_set, lambda run: GyroDenoiser(model, GyroSettings(open_loop=True)).process(run.imu).rate)
+        return {"test": errors, "validation": model.provenance["validation_error"]}
 
-        key = "-".join(map(str, [data_set, *vars(settings).values(), fingerprint(OUR_CODE)]))
-        return list(cached(f"gyro/{key}", measure))
+    return cached("gyro/" + "-".join(map(str, [data_set, *vars(settings).values(), OUR_CODE])), measure)
 
-    return np.array([once(replace(settings, seed=seed)) for seed in SEEDS])
+
+def ours(data_set: str, settings: TrainingSettings, part: str = "test") -> Floats:
+    """A row for each seed."""
+    return np.array([our_run(data_set, replace(settings, seed=seed))[part] for seed in SEEDS])
 
 
 def baseline(name: str, data_set: str, fraction: float, steps: int) -> Floats:
@@ -79,10 +84,13 @@ def headline_rows() -> Iterator[list[str]]:
 def paper_rows(fraction: float, steps: int) -> Iterator[list[str]]:
     for data_set in ("euroc", "tumvi"):
         columns = [baseline(name, data_set, fraction, steps) for name in gyro_baselines.NETWORKS]
-        columns += [ours(data_set, replace(DEFAULTS, method=name, labeled_fraction=fraction)) for name in METHODS]
+        methods = [replace(DEFAULTS, method=name, labeled_fraction=fraction) for name in METHODS]
+        columns += [ours(data_set, settings) for settings in methods]
         for row, name in enumerate(SPLITS[data_set][1]):
             yield [name, *(" / ".join(f"{x:.2f}" for x in errors[:, row, 1:].mean(axis=0)) for errors in columns)]
         yield [f"**{data_set}, total**", *map(mean_and_spread, columns)]
+        validation = (ours(data_set, settings, "validation") for settings in methods)
+        yield ["validation error", "", "", *(f"{e.mean():.3f} ± {e.std(ddof=1):.3f}" for e in validation)]
 
 
 def main() -> None:

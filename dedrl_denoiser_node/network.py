@@ -132,6 +132,17 @@ def advance(stream: Floats, step: float, rate: Floats, acceleration: Floats) -> 
 
 
 @kernel
+def memory(stream: Floats) -> tuple[float, float, float]:
+    """The memory's share of the current correction."""
+    return _recall(stream, 0), _recall(stream, 1), _recall(stream, 2)
+
+
+@kernel
+def _recall(stream: Floats, axis: int) -> float:
+    return float(-stream[_RECALLED + axis] / (1 + stream[_EVIDENCE + axis])) if len(stream) == _END else 0.0
+
+
+@kernel
 def _run_frame(stream: Floats) -> None:
     size = _describe_frame(stream)
     _encode(stream)
@@ -143,10 +154,9 @@ def _run_frame(stream: Floats) -> None:
             local += stream[_HIDDEN + channel] * stream[_OUTPUT + 6 * channel + axis]
             gate += stream[_HIDDEN + channel] * stream[_OUTPUT + 6 * channel + 3 + axis]
         weight = nearness * math.exp(min(gate, GATE_LIMIT))
-        recalled = MEMORY_DECAY * stream[_RECALLED + axis] + weight * stream[_FEATURES + axis]
-        evidence = MEMORY_DECAY * stream[_EVIDENCE + axis] + weight
-        stream[_RECALLED + axis], stream[_EVIDENCE + axis] = recalled, evidence
-        stream[axis] = stream[_LIMIT] * math.tanh(local) - recalled / (1 + evidence)
+        stream[_RECALLED + axis] = MEMORY_DECAY * stream[_RECALLED + axis] + weight * stream[_FEATURES + axis]
+        stream[_EVIDENCE + axis] = MEMORY_DECAY * stream[_EVIDENCE + axis] + weight
+        stream[axis] = stream[_LIMIT] * math.tanh(local) + _recall(stream, axis)
     stream[_FRAMES] += 1
     for index in range(_FILLED, _RECALLED):
         stream[index] = 0

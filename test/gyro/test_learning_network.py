@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dedrl_denoiser_node.network import FRAME_PERIOD, NetworkWeights, advance, start_stream
+from dedrl_denoiser_node.network import FRAME_PERIOD, NetworkWeights, advance, memory, start_stream
 from dedrl_denoiser_node.simulation import simulate
 from dedrl_denoiser_node.training.torch_network import TorchNetwork
 from dedrl_denoiser_node.training.tracks import make_tracks
@@ -68,12 +68,13 @@ def test_the_layers_see_the_last_256_frames_and_no_later_one():
 
 
 def test_the_memory_learns_a_bias_but_not_a_turn_beyond_its_reach(weights):
-    memory = replace(weights, output_limit=np.zeros(1), output_weight=0 * weights.output_weight, output_bias=np.ones(6))
+    alone = replace(weights, output_limit=np.zeros(1), output_weight=0 * weights.output_weight, output_bias=np.ones(6))
     for rate, expected in ([0, 0, 0.004], [0, 0, -0.004]), ([0, 0, 0.021], [0, 0, 0]):
-        stream = start_stream(memory)
+        stream = start_stream(alone)
         for _ in range(200):
             advance(stream, FRAME_PERIOD, ZERO_RATE + rate, np.array([0, 0, 9.8]))
         np.testing.assert_allclose(stream[:3], expected, atol=2e-5)
+        assert memory(stream) == tuple(stream[:3])
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1e300])
@@ -97,6 +98,7 @@ def test_wild_input_gives_a_bounded_correction(weights):
 def test_no_network_gives_no_correction(imu):
     assert NetworkWeights.from_tensors({"other": np.zeros(3)}) is None
     assert not streamed(None, imu).any()
+    assert memory(start_stream(None)) == (0, 0, 0)
 
 
 def test_damaged_tensors_are_refused_by_name(weights):
