@@ -25,7 +25,8 @@ from dedrl_denoiser_node.simulation import simulate
 from selfnoise_cli.player.events import Event, imu_events, scene_events
 from selfnoise_cli.player.listening import listening
 from selfnoise_cli.player.processes import command_line, running
-from selfnoise_common.ros.stamps import from_stamp, to_stamp
+from selfnoise_common.messages.headers import stamp_ns
+from selfnoise_common.ros.stamps import to_stamp
 
 MINUTES = 60
 MINUTE, EPOCH = 60 * 10**9, 10**18  # ns
@@ -64,7 +65,7 @@ def spoil_scene(event: Event, fault: str) -> bool:
         elif fault in ("clipping", "silence"):
             samples[:] = np.clip(samples * (100 if fault == "clipping" else 0), -1, 1)
         elif fault == "jitter":
-            message.header.stamp = to_stamp(from_stamp(message.header.stamp) + round(random.exponential(2e7)))
+            message.header.stamp = to_stamp(stamp_ns(message) + round(random.exponential(2e7)))
         return not (fault == "lost chunks" and chance < 0.2)
     if event.topic != "joint_states":
         return True
@@ -183,8 +184,7 @@ def soak_audio() -> None:
     def minute(start: int) -> Iterator[Event]:
         for event in scene_events([scene.motors, scene.sound], start):
             if event.topic != "audio_info":
-                stamp = event.message.header.stamp
-                event.message.header.stamp = to_stamp(start + round((from_stamp(stamp) - start) * (1 + DRIFT)))
+                event.message.header.stamp = to_stamp(start + round((stamp_ns(event.message) - start) * (1 + DRIFT)))
             yield event
 
     def read(message: AudioDataStamped) -> Any:

@@ -11,12 +11,12 @@ from dedrl_denoiser_node.node_settings import GyroNodeSettings
 from dedrl_denoiser_node.settings import GyroSettings
 from selfnoise_common.errors import SettingError
 from selfnoise_common.findings import Finding
+from selfnoise_common.messages.headers import stamp_ns
 from selfnoise_common.ros.feed import Wanted, message_class
 from selfnoise_common.ros.inputs import Input, resolve_topics
 from selfnoise_common.ros.node import SelfnoiseNode, run
 from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.parameters import Configuration, naming
-from selfnoise_common.ros.stamps import from_stamp
 
 # North-east-down is the z-up world turned half a circle about x, which changes the sign of y and z.
 _NED_COVARIANCE_SIGNS = np.outer([1, -1, -1], [1, -1, -1]).ravel()
@@ -58,7 +58,7 @@ class DedrlDenoiserNode(SelfnoiseNode):
 
     def _on_imu(self, message: Imu, arrival: int) -> None:
         """Overwrite the message with the estimate and send it on: building another costs more than the filter."""
-        stamp = from_stamp(message.header.stamp)
+        stamp = stamp_ns(message)
         if stamp:
             self._stamped = True
         elif not self._stamped and self._imu.received > 1:  # simulated time may really start at zero

@@ -16,8 +16,8 @@ from selfnoise_cli.player.processes import command_line, running
 from selfnoise_common.arrays import Floats, Integers
 from selfnoise_common.errors import SelfnoiseError
 from selfnoise_common.messages import pcm
+from selfnoise_common.messages.headers import stamp_ns
 from selfnoise_common.recordings import Recording
-from selfnoise_common.ros.stamps import from_stamp
 
 _QUEUE = 100_000  # a demo may fall behind, but should lose nothing
 _QUIET = 3.0  # s without output, which is longer than the audio node holds the last of its sound
@@ -63,7 +63,7 @@ def rehearse(recording: Recording, gyro_model: str, audio_model: str, speed: flo
 
     data = b"".join(bytes(message.audio.data) for message in audio)
     return Heard(
-        np.array([from_stamp(message.header.stamp) for message in imu], np.int64),
+        np.array([stamp_ns(message) for message in imu], np.int64),
         np.array([[getattr(message.orientation, axis) for axis in "wxyz"] for message in imu]),
         pcm.decode(data, infos[-1].sample_format) if infos else np.zeros(0),
     )

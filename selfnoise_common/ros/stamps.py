@@ -6,8 +6,3 @@ from builtin_interfaces.msg import Time
 def to_stamp(nanoseconds: int) -> Time:
     seconds, rest = divmod(max(nanoseconds, 0), 10**9)
     return Time(sec=seconds, nanosec=rest)
-
-
-def from_stamp(stamp: Time) -> int:
-    """In ns."""
-    return int(stamp.sec * 10**9 + stamp.nanosec)

@@ -17,8 +17,8 @@ from egonoise_node.evaluation import mix, si_sdr
 from egonoise_node.simulation import simulate_robot
 from selfnoise_cli.demo.robot import write_scene
 from selfnoise_cli.player.events import scene_events
+from selfnoise_common.messages.headers import stamp_ns
 from selfnoise_common.recordings import open_recording
-from selfnoise_common.ros.stamps import from_stamp
 
 NODE = "egonoise_node"
 OUTPUT = "audio_denoised"
@@ -80,7 +80,7 @@ def test_it_waits_for_late_motor_data_stamps_what_it_sends_and_repeats_itself_on
     np.testing.assert_allclose(first[:-2000], expected[:-2000], atol=tolerance)
     np.testing.assert_allclose(second, expected, atol=tolerance)
     starts = np.cumsum([0] + [len(message.audio.data) // 4 for message in output[:-1]]) % count
-    stamps = [from_stamp(message.header.stamp) - EPOCH for message in output]
+    stamps = [stamp_ns(message) - EPOCH for message in output]
     np.testing.assert_allclose(stamps, starts / 16000 * 1e9, atol=2000)
     np.testing.assert_array_equal(received(ros, bare, 2 * count), joined(output, "<f4"))
     info = infos[0]

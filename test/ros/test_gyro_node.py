@@ -7,6 +7,7 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 from rcl_interfaces.srv import DescribeParameters
+from rclpy.time import Time
 from ros.harness import BEST_EFFORT, RELIABLE, rates_and_attitudes
 from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
@@ -20,7 +21,7 @@ from dedrl_denoiser_node.node_settings import GyroNodeSettings
 from dedrl_denoiser_node.settings import GyroSettings
 from dedrl_denoiser_node.simulation import simulate
 from selfnoise_cli.player.events import imu_events
-from selfnoise_common.ros.stamps import from_stamp
+from selfnoise_common.messages.headers import stamp_ns
 
 NODE = "dedrl_denoiser_node"
 OUTPUT = "imu/data_denoised"
@@ -57,11 +58,16 @@ def test_a_real_flight_comes_out_as_the_command_writes_it(ros, data, command, tm
     ros.play(flight, "--speed", 8)
     ros.wait(lambda: len(output) >= len(stamps), "the output")
 
-    assert [from_stamp(message.header.stamp) for message in output] == stamps.tolist()
+    assert [stamp_ns(message) for message in output] == stamps.tolist()
     np.testing.assert_allclose(rates_and_attitudes(output), values, atol=1e-8)
-    assert stamps[0] <= from_stamp(clock[0].clock) < from_stamp(clock[-1].clock) <= stamps[-1]
+    assert (
+        stamps[0]
+        <= Time.from_msg(clock[0].clock).nanoseconds
+        < Time.from_msg(clock[-1].clock).nanoseconds
+        <= stamps[-1]
+    )
     last = truth[-1].pose.orientation
-    estimate = values[np.searchsorted(stamps, from_stamp(truth[-1].header.stamp)), 3:]
+    estimate = values[np.searchsorted(stamps, stamp_ns(truth[-1])), 3:]
     assert np.degrees(2 * np.arccos(abs(estimate @ [last.w, last.x, last.y, last.z]))) < 10
 
 

@@ -20,7 +20,8 @@ from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import Header
 
 from selfnoise_cli.demo.voice import babble
-from selfnoise_common.ros.stamps import from_stamp, to_stamp
+from selfnoise_common.messages.headers import stamp_ns
+from selfnoise_common.ros.stamps import to_stamp
 
 SECONDS = 4
 SIDED = "ShoulderPitch ShoulderRoll ElbowYaw ElbowRoll WristYaw Hand HipRoll HipPitch KneePitch AnklePitch AnkleRoll"
@@ -131,7 +132,7 @@ def test_naoqi_driver(ros):
     perform(ros, schedule)
     ros.wait(lambda: len(joined(output)) == len(channels), "the output", 20)
 
-    assert from_stamp(output[0].header.stamp) / 1e9 == pytest.approx(start, abs=1e-3)
+    assert stamp_ns(output[0]) / 1e9 == pytest.approx(start, abs=1e-3)
     assert fundamentals(states) == pytest.approx({"RShoulderPitch": fundamental}, rel=0.05)
     assert speech_gain(soxr.resample(joined(output).astype(float), 48000, 16000)) > 6
 
