@@ -175,7 +175,7 @@ class MotorTracker:
             message = f"the motor data is {age:.2f} s behind the sound, so less noise is removed: check link and clocks"
             return [Finding("motors_late", message)]
         findings = []
-        seen = dict(zip(self.names, self._counts.reshape(-1, 2).any(axis=1), strict=True))
+        seen = dict(zip(self.names, self._counts[::2] + self._counts[1::2], strict=True))
         if missing := [name for name in missing if seen[name] or name not in self._optional]:
             findings.append(Finding("motors_missing", f"there is no recent data for {name_some(missing)}"))
         if interval > _SLOW:

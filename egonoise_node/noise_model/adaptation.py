@@ -50,7 +50,7 @@ def compare(power: Floats, noise: Floats, speech: Floats, trust: float, fields: 
     loudness = np.float32(0)
     for f in range(BINS):
         loudness += speech[f] / noise[f]
-    quiet = np.float32(1 / (1 + loudness / (BINS * _LOUD)))
+    quiet = np.float32(max(1 / (1 + float(loudness) / (BINS * _LOUD)), 0.1))
     for f in range(BINS):
         inverse = np.float32(1) / (noise[f] + np.float32(trust) * speech[f])
         weight = quiet * noise[f] * inverse * inverse if power[f] > 0 else np.float32(0)
@@ -140,6 +140,7 @@ class Level:
 
     def __init__(self, level: float, known: bool) -> None:
         self.log, self._variance = math.log(level), 0.1
+        self.close = True  # whether the last frame was anywhere near the prediction
         self._recent: deque[float] = deque(maxlen=_PAUSE)
         self._patience = _PAUSE if known else 1
 
@@ -147,6 +148,7 @@ class Level:
         """Move at once if the predicted `noise` is far from the `power`, and say whether it was."""
         error, jump = _level_error(power, noise), 0.0
         self._recent.append(self.log + error)
+        self.close = error < _GROSS
         if error < -_CHANCE:
             jump = (error + _CHANCE) * (1.0 if error < -_GROSS else 0.5)
         elif error > 0:

@@ -67,7 +67,7 @@ def _measure(work: Floats, position: int, size: float) -> tuple[complex, float]:
         real += a * work[_REAL, f] + b * work[_IMAGINARY, f]
         imaginary += a * work[_IMAGINARY, f] - b * work[_REAL, f]
         other += _TEMPLATES[phase, 2, n] * work[_OTHER_POWER, f]
-    return complex(real / size, imaginary / size), other / (size * size) + 1e-9
+    return complex(real / size, imaginary / size), float(other) / (size * size) + 1e-9
 
 
 @kernel

@@ -42,6 +42,12 @@ def _rescale(power: Floats, factor: float, relative: Floats) -> None:
         relative[f] = min(power[f] * factor, _LOUDEST)
 
 
+@kernel
+def _restore(prediction: Floats, fitted: Floats, scale: float, rows: Floats) -> None:
+    for f in range(BINS):
+        rows[0, f], rows[1, f], rows[2, f] = scale * prediction[0, f], scale * prediction[1, f], scale * fitted[f]
+
+
 class NoiseEstimator:
     """The power of a robot's noise in each frame of `stft`, from its calibration, its motor data and the sound.
 
@@ -123,7 +129,7 @@ class NoiseEstimator:
     def cancel(self, spectrum: Spectra) -> None:
         """Subtract the lines from the complex64 `spectrum` of the frame just estimated, and lower its estimates."""
         if self._has_lines:
-            self._canceller.cancel(spectrum, self._rows, self._residual.estimates, self._residual.speech, self._scale)
+            self._canceller.cancel(spectrum, self._rows, self._residual.prediction, self._residual.speech, self._scale)
 
     def _estimate(self, motion: Floats | None, power: Floats) -> None:
         prediction, level, relative = self._prediction, self._level, self._power[0]
@@ -135,15 +141,15 @@ class NoiseEstimator:
         if motion is None:
             prediction.from_mean()
         else:
-            prediction.from_motion(motion, self._power)
+            prediction.from_motion(motion, self._power, level.close)
         nmf, noise = self._residual if self._has_lines else self._whole, self._noise
-        prediction.add_up(nmf.estimates, noise)
+        prediction.add_up(nmf.prediction, noise)
         if not filling and level.jump(relative, noise):
             _rescale(power, math.exp(-level.log), relative)
 
         nmf.fit(relative)
         self._scale = math.exp(level.log)
-        np.multiply(nmf.estimates, self._scale, out=self._rows)
+        _restore(nmf.prediction, nmf.noise, self._scale, self._rows)
         if filling:
             return
 

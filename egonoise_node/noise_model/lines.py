@@ -94,10 +94,10 @@ def collect(
                         excess, share = excess + shape * error, share + shape * weight
                         up, up_squared = up + slope * error, up_squared + (slope * weight) ** 2
                         wide, wide_squared = wide + bend * error, wide_squared + (bend * weight) ** 2
-                    pitch_gradient += (i + 1) * up
-                    pitch_curvature += (i + 1) ** 2 * up_squared
-                    width_gradient += (i + 1) ** 2 * wide
-                    width_curvature += (i + 1) ** 4 * wide_squared
+                    pitch_gradient += (i + 1) * float(up)
+                    pitch_curvature += (i + 1) ** 2 * float(up_squared)
+                    width_gradient += (i + 1) ** 2 * float(wide)
+                    width_curvature += (i + 1) ** 4 * float(wide_squared)
                 sums[0, t, m, i], sums[1, t, m, i] = excess, share
             moves[0, 0, t, m], moves[0, 1, t, m] = pitch_gradient, pitch_curvature
             moves[1, 0, t, m], moves[1, 1, t, m] = width_gradient, width_curvature

@@ -15,7 +15,7 @@ _SCALE_PENALTY = 1.5  # salience per unit of scale, per frame
 
 @kernel
 def find_salience(power: Floats, salience: Floats) -> None:
-    """Fill `salience` (T, BINS) with how far each bin stands above its neighbours: 0 on average, and below 1."""
+    """Fill `salience` (T, BINS) with how far each bin stands above its neighbours: below 1, and 0 for mere noise."""
     for t in range(len(power)):
         around = 1e-30
         for f in range(2 * _NEIGHBOURS + 1):
@@ -23,7 +23,7 @@ def find_salience(power: Floats, salience: Floats) -> None:
         for f in range(BINS):
             if _NEIGHBOURS < f < BINS - _NEIGHBOURS:
                 around = max(around + power[t, f + _NEIGHBOURS] - power[t, f - _NEIGHBOURS - 1], 1e-30)
-            salience[t, f] = power[t, f] / (power[t, f] + around / (_NEIGHBOURS + 0.5)) - 0.27
+            salience[t, f] = power[t, f] / (power[t, f] + around / (_NEIGHBOURS + 0.5)) - 0.285
 
 
 @kernel

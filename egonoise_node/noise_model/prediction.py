@@ -164,15 +164,18 @@ class Prediction:
         apply_bands(self._mean_gains, self._mean, self._rows[_IDLE])
 
     def add_up(self, estimates: Floats, noise: Floats) -> None:
-        """Put the lines and the broadband noise in the first two rows of `estimates`, and their sum in `noise`."""
+        """Put the lines and the broadband noise in `estimates` (2, BINS), and their sum in `noise`."""
         _add_up(self._parts, estimates, noise)
 
     def learn_mean(self, fields: Floats) -> None:
         update_bands(self._mean_gains, self._rows[_IDLE], fields)
         update_bins(self._mean, self._mean_start, self._rows[_IDLE], fields)
 
-    def from_motion(self, motion: Floats, power: Floats) -> None:
-        """Predict the frame of `motion` (1, M, 3). Its `power` (1, BINS) only shows lines that are far from right."""
+    def from_motion(self, motion: Floats, power: Floats, level_known: bool) -> None:
+        """Predict the frame of `motion` (1, M, 3). Its `power` (1, BINS) only shows lines that are far from right,
+        which can be told as long as the overall level is known."""
+        if not level_known:
+            self._runs[:, 0] = 0
         rows, pitch, response = self._rows, self.pitch, self.response
         speed_curves(motion, self._rests, self._tops, self._curves)
         apply_bands(self._idle_gains, self._idle, rows[_IDLE])

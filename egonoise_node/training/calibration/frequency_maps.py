@@ -114,9 +114,12 @@ class _Search:
         for count, multiple in enumerate(_MULTIPLES, 1):
             total += padded[multiple : multiple + len(_AXIS)]
             np.maximum(scores, total * count**-0.5, out=scores)
-        # While hovering, rotors turn so alike that each could pass for the source of the loudest one's lines.
-        whole = np.rint(np.log(_BLADES / math.tau * top / BIN_WIDTH / _AXIS[0]) / _STEP).astype(np.int64)
-        best = int(np.argmax(scores * np.where(np.isin(np.arange(len(_AXIS)), whole if shift == 0 else ()), 1.6, 1)))
+        preference = np.ones(len(_AXIS))
+        if shift == 0:
+            # While hovering, rotors turn so alike that each could pass for the source of the loudest one's lines.
+            whole = np.rint(np.log(_BLADES / math.tau * top / BIN_WIDTH / _AXIS[0]) / _STEP).astype(np.int64)
+            preference[whole[(whole >= 0) & (whole < len(_AXIS))]] = 4 if _is_steady(drive) else 1.6
+        best = int(np.argmax(scores * np.where(scores > _LEAST_SCORE, preference, 1)))
         score = float(scores[best])
         if score > _LEAST_SCORE:
             best = _true_fundamental(padded, best)

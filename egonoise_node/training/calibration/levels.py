@@ -14,12 +14,14 @@ from egonoise_node.noise_model import lines
 from egonoise_node.noise_model.robot import CURVES, HARMONICS, Motor, speed_curves
 from egonoise_node.stft import BINS
 from egonoise_node.training.calibration.tracks import Tracks
-from selfnoise_common.arrays import Floats
+from selfnoise_common.arrays import Booleans, Floats, Integers
 
 _SMOOTHING = 4.0  # bins; a motor's own spectrum is smooth, and the shared response holds the detail
 _LIKE_OTHERS = 0.3  # weight of the prior that a motor sounds like the rest
 _FLAT_RESPONSE = 30.0  # weight of the prior that the response is one
 _OUTLIER = 12.0  # Y / Ŷ beyond which a bin holds a click or a voice, and counts no more
+_CLEAR = 0.85  # over four standard deviations of one bin's salience
+_FAINTEST = 0.15  # of the broadband power in a line's bin
 _TINY = np.float32(1e-12)
 
 
@@ -119,18 +121,29 @@ class LevelFit:
             self.levels > 0, np.maximum(self.levels * shared ** (1 - own) * _step(pull, push) ** own, _TINY), 0
         )
 
+    def _lines(self) -> tuple[Integers, Floats]:
+        """The bin (T, M, HARMONICS) of each line, and its power; that is zero outside the spectrum."""
+        pitches = self.tracks.pitches[:, :, None]
+        places = np.minimum(pitches * np.arange(1, HARMONICS + 1) + 0.5, BINS - 1).astype(np.int64)
+        return places, self.line_levels() * self.response[places] * ((places < BINS - 1) & (pitches > lines.LOWEST))
+
+    def heard(self) -> Booleans:
+        """(M, HARMONICS): whether each line is a peak of the spectrum more often than by chance, and has some power."""
+        places, powers = self._lines()
+        there, frames = powers > 0, np.arange(len(places))[:, None, None]
+        counts, salience = there.sum(axis=0) + 1, self.tracks.salience
+        peaks = np.sum(salience[frames, places], axis=0, where=there)
+        background = self.driven(0 * powers) * self.response + self.idle
+        strengths = (powers / background[frames, places]).sum(axis=0) / counts
+        return np.asarray((peaks > _CLEAR * np.sqrt(counts)) & (strengths > _FAINTEST))
+
     def drop_unheard(self) -> None:
-        """Remove the lines well above the last that stands out. The broadband spectrum describes that part better."""
-        last = (self.tracks.standing_out() * np.arange(1, HARMONICS + 1)).max(axis=1, keepdims=True)
+        """Remove the lines well above the last that is heard. The broadband spectrum describes that part better."""
+        last = (self.heard() * np.arange(1, HARMONICS + 1)).max(axis=1, keepdims=True)
         self.levels *= (np.arange(HARMONICS) < 1.15 * last + 2)[:, None]
 
     def shares(self) -> Floats:
         """Each motor's share (M,) of the noise power."""
-        pitches = self.tracks.pitches[:, :, None]
-        places = np.minimum(pitches * np.arange(1, HARMONICS + 1) + 0.5, BINS - 1).astype(np.int64)
-        powers = np.where((places < BINS - 1) & (pitches > lines.LOWEST), self.line_levels() * self.response[places], 0)
-        totals = (self.curves.mean(axis=0) * (self.spectra @ self.response)).sum(axis=1) + powers.mean(axis=0).sum(
-            axis=1
-        )
-        shares: Floats = totals / (totals.sum() + self.idle.sum())
-        return shares
+        broadband = (self.curves.mean(axis=0) * (self.spectra @ self.response)).sum(axis=1)
+        totals: Floats = broadband + self._lines()[1].mean(axis=0).sum(axis=1)
+        return np.asarray(totals / (totals.sum() + self.idle.sum()))

@@ -18,7 +18,8 @@ def _features(speeds: Floats) -> Floats:
     relative = np.minimum(speeds / (np.quantile(speeds, 0.98, axis=0) + 1e-3), 2)
     total = np.square(relative).mean(axis=1, keepdims=True)
     features: Floats = np.hstack([np.sqrt(relative), np.log(total + 0.02) / 2, np.sqrt(total)])
-    return features - features.mean(axis=0)
+    features -= features.mean(axis=0)
+    return features
 
 
 def _regress(features: Floats, levels: Floats) -> Floats:

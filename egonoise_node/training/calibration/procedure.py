@@ -179,7 +179,7 @@ def _add_motors(
         line_levels=fit.levels * scale,
         residual_dictionary=residual,
     )
-    shares, standing_out = fit.shares(), fit.tracks.standing_out()
+    shares, standing_out = fit.shares(), fit.heard()
     heard = tuple(
         Heard(
             ranges[motor.name],

@@ -10,12 +10,10 @@ from egonoise_node.noise_model import peaks
 from egonoise_node.noise_model.lines import INDEPENDENT
 from egonoise_node.noise_model.pitch import describe, map_speeds
 from egonoise_node.noise_model.robot import HARMONICS, Motor
-from egonoise_node.stft import BINS
-from selfnoise_common.arrays import Booleans, Floats
+from selfnoise_common.arrays import Floats
 
 _SPAN = 1.2  # frames, of the Gaussian over which an error in pitch is taken to be constant
 _NEWS = 3 * INDEPENDENT  # only every second frame is used
-_CLEAR = 0.8  # four standard deviations of one bin's salience
 _JITTERS, _WIDTHS = (0.0025, 0.02), (0.0007, 0.03)
 
 
@@ -23,15 +21,15 @@ class Tracks:
     """`pitches` and `widths` (T, M) of `motors`, which start from their `motion` (T, M, 3) alone."""
 
     def __init__(self, motors: Sequence[Motor], motion: Floats, power: Floats) -> None:
-        self.motors, self._motion, self._salience = list(motors), motion, np.empty_like(power)
-        peaks.find_salience(power, self._salience)
+        self.motors, self._motion, self.salience = list(motors), motion, np.empty_like(power)
+        peaks.find_salience(power, self.salience)
         self._mapped = np.empty((3, *motion.shape[:2]))
         self._scales, self._errors = np.ones(motion.shape[:2]), np.zeros(motion.shape[:2])
         self._precisions = np.zeros(motion.shape[:2])
         self._place()
         for m, motor in enumerate(motors):
             if motor.throttle and motor.slope:
-                self._scales[:, m] = _throttle_scales(self._salience, self.pitches[:, m].copy())
+                self._scales[:, m] = _throttle_scales(self.salience, self.pitches[:, m].copy())
         self._place()
 
     def _place(self) -> None:
@@ -59,15 +57,6 @@ class Tracks:
             width = np.clip(motor.width * np.sqrt(np.clip(1 + 0.7 * steps[m] / motor.width**2, 0.5, 2)), *_WIDTHS)
             self.motors[m] = replace(motor, jitter=float(jitter), width=float(width))
         self._place()
-
-    def standing_out(self) -> Booleans:
-        """(M, HARMONICS): whether each line is a peak of the spectrum more often than chance would have it."""
-        places = np.rint(self.pitches[:, :, None] * np.arange(1, HARMONICS + 1)).astype(np.int64)
-        counted = (places < BINS - 1) & (self.pitches[:, :, None] > 1.5)
-        found = np.take_along_axis(self._salience, np.where(counted, places, 0).reshape(len(places), -1), axis=1)
-        totals = np.sum(found.reshape(places.shape) - self._salience.mean(), axis=0, where=counted)
-        stands_out: Booleans = totals > _CLEAR * np.sqrt(counted.sum(axis=0) + 1)
-        return stands_out
 
 
 def _throttle_scales(salience: Floats, pitches: Floats) -> Floats:
