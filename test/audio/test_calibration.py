@@ -174,6 +174,14 @@ def test_the_simulated_quadrotor(data):
     assert lag == pytest.approx(0.064, abs=0.005)
 
 
+def test_the_simulated_quadrotor_known_only_by_its_pulse_widths(data):
+    scene = recorded(data, "sim_quadrotor")
+    log = replace(scene.motors, units=("command",) * 4, values=1000 + scene.motors.values / 10)
+    maps, _ = fit_frequency_maps([Scene(replace(scene.sound, samples=scene.sound.samples[:400000]), log)], {})
+    for name in log.names:
+        assert maps[name](np.array([1460.0, 1560.0])) == pytest.approx([4600 / 30, 5600 / 30], rel=0.003)
+
+
 def test_the_crazyflie(data):
     maps, _ = fit_frequency_maps([recorded(data, "crazyflie")], {})
     commands = np.array([40000.0, 55000.0])

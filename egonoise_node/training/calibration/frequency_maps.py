@@ -28,8 +28,9 @@ _SLOWEST = 0.12  # of the top speed; slower frames are left out
 _MULTIPLES = np.round(np.log(np.arange(1, HARMONICS + 1)) / _STEP).astype(np.int64)
 _MOST_FRAMES = 1200
 _SURROUNDINGS = (15, 91)  # bins
+_STEEPEST = 6.0  # elasticity, as of a pulse width at a fifth of its range
 _BLADES = np.arange(1, 7)  # a rotor's ratio is one of these
-_LAGS = (0.0, 0.05, 0.1, 0.17)  # s, tried beside the lag of the loudness
+_LAGS = (0.05, 0.0, 0.1, 0.17)  # s, tried beside the lag of the loudness
 _STEADY = 0.004  # a speed that varies less, relative to itself, cannot be told from a constant one
 _CLEAR = 3.0  # standard deviations at which one line counts
 _LEAST_SCORE = 5.0
@@ -86,7 +87,7 @@ class _Search:
         salience = self._salience
         self._logarithmic = salience.take(below, axis=1) * (1 - part) + salience.take(below + 1, axis=1) * part
 
-    def _orders(self, drive: Floats) -> tuple[Floats, float]:
+    def _orders(self, drive: Floats, steady: bool) -> tuple[Floats, float]:
         """The evidence for a line at each point of `_AXIS` and beyond, when `drive` is at the value also returned."""
         top = float(np.quantile(drive[drive > 0], 0.98))
         used = (drive > _SLOWEST * top) & (drive < 1.5 * top)
@@ -94,7 +95,7 @@ class _Search:
         shifts = np.where(used, np.log(top / np.maximum(drive, 1e-3 * top)) / _STEP + 0.5, -1).astype(np.int64)
         sums = np.zeros(len(_AXIS) + shifts.max(), np.float32)
         # Peaks that stay where they are, from a fan or a resonance, are no lines of a motor whose speed varies.
-        usual = (used / np.float32(used.sum())).astype(np.float32) @ self._logarithmic * (not _is_steady(drive))
+        usual = (used / np.float32(used.sum())).astype(np.float32) @ self._logarithmic * (not steady)
         _add_shifted(self._logarithmic, shifts, usual, sums)
         counts = np.cumsum(np.bincount(shifts[used], minlength=len(sums)))
         counts[len(_AXIS) :] -= counts[: -len(_AXIS)].copy()
@@ -108,7 +109,8 @@ class _Search:
         drive = np.where(speeds > 0, np.maximum(speeds + shift, 0), 0)
         if np.count_nonzero(drive) < 8:
             return _Comb(0.0, FrequencyMap(0.0), lag, np.zeros(HARMONICS))
-        orders, top = self._orders(drive)
+        steady = _is_steady(speeds)
+        orders, top = self._orders(drive, steady)
         padded = np.concatenate([orders, np.zeros(_MULTIPLES[-1])]).astype(np.float32)
         total, scores = np.zeros(len(_AXIS), np.float32), np.zeros(len(_AXIS), np.float32)
         for count, multiple in enumerate(_MULTIPLES, 1):
@@ -118,7 +120,7 @@ class _Search:
         if shift == 0:
             # While hovering, rotors turn so alike that each could pass for the source of the loudest one's lines.
             whole = np.rint(np.log(_BLADES / math.tau * top / BIN_WIDTH / _AXIS[0]) / _STEP).astype(np.int64)
-            preference[whole[(whole >= 0) & (whole < len(_AXIS))]] = 4 if _is_steady(drive) else 1.6
+            preference[whole[(whole >= 0) & (whole < len(_AXIS))]] = 4 if steady else 1.6
         best = int(np.argmax(scores * np.where(scores > _LEAST_SCORE, preference, 1)))
         score = float(scores[best])
         if score > _LEAST_SCORE:
@@ -127,20 +129,25 @@ class _Search:
         return _Comb(score, FrequencyMap(slope, slope * shift), lag, padded[best + _MULTIPLES])
 
     def scan(self, motor: int, lags: list[float]) -> _Comb:
-        combs = [
-            self._best_comb(self.speeds(motor, lag), shift, lag) for lag in lags for shift in self._shifts(motor, lag)
-        ]
-        return max(combs, key=lambda comb: comb.score)
+        """The best comb over `lags`, among the offsets that do best at the first of them."""
+        shifts = self._shifts(motor, lags[0])
+        if len(shifts) > 1:
+            speeds = self.speeds(motor, lags[0])
+            shifts = sorted(shifts, key=lambda shift: -self._best_comb(speeds, shift, lags[0]).score)[:5]
+        finalists = (self._best_comb(self.speeds(motor, lag), shift, lag) for lag in lags for shift in shifts)
+        return max(finalists, key=lambda comb: comb.score)
 
     def _shifts(self, motor: int, lag: float) -> list[float]:
         """What to add to a speed to make it proportional to the frequency: nothing, unless it is a throttle."""
         speeds = self.speeds(motor, lag)
         if self._frames.names[motor] not in self._frames.throttles or _is_steady(speeds):
             return [0.0]
-        # The elasticity is the relative change in frequency per relative change in throttle.
-        middle, spread = float(np.median(speeds[speeds > 0])), float(speeds[speeds > 0].std())
-        count = int(np.clip(spread / middle / 0.001, 8, 90))
-        return [middle * (1 / elasticity - 1) for elasticity in np.linspace(0.2**0.5, 3.5**0.5, count) ** 2]
+        # The elasticity is the relative change in frequency per relative change in throttle. A step of the grid moves
+        # the lines by about 0.3%, and the motor must turn for at least three quarters of the commands.
+        low, middle, high = np.quantile(speeds[speeds > 0], [0.25, 0.5, 0.75])
+        steepest = min(_STEEPEST, middle / (middle - low + 1e-9))
+        count = int(np.clip(steepest * (high - low) / middle / 0.004, 12, 120))
+        return [float(middle * (1 / elasticity - 1)) for elasticity in np.geomspace(1.25, 1 + steepest, count) - 1]
 
     def is_real(self, motor: int, comb: _Comb, trusted: bool) -> bool:
         """Whether a comb beats those found with the same speeds at the wrong times, and shows throughout.
@@ -175,7 +182,7 @@ class _Search:
         for lag in lags:
             evidence, speeds = np.zeros(HARMONICS), self.speeds(motor, lag)
             if np.count_nonzero(speeds) >= 8:
-                orders, top = self._orders(speeds)
+                orders, top = self._orders(speeds, _is_steady(speeds))
                 places = np.log(known.slope * top / BIN_WIDTH / _AXIS[0]) / _STEP + _MULTIPLES
                 evidence = np.interp(places, np.arange(len(orders)), orders, left=0, right=0)
             score = float((np.cumsum(evidence) / np.sqrt(np.arange(1, HARMONICS + 1))).max())
@@ -240,8 +247,10 @@ def _true_fundamental(orders: Floats, best: int) -> int:
     near = [orders[np.clip(lines[:, [i]] + np.arange(-n, n + 1), 0, len(orders) - 1)] for i, n in enumerate(spacing)]
     found = maximum_filter1d(orders, 3)[lines]
     found = np.where(found > 0.7 * np.stack([each.max(axis=1) for each in near], axis=1), found, 0)
-    odds = np.log(0.5 + 0.5 * np.exp(np.clip(found, 0, 8) ** 2 / 2) / 5)
-    return int(places[np.cumsum(odds, axis=1).max(axis=1).argmax()])
+    # Among strong lines, chance alone gives larger peaks.
+    found = np.clip(found / max(1.0, found.max() / 15), 0, 8)
+    odds = np.log(0.5 + 0.5 * np.exp(found**2 / 2) / 5)
+    return int(places[np.argmax(np.cumsum(odds, axis=1).max(axis=1) + 2 * (places == best))])
 
 
 def _is_steady(speeds: Floats) -> bool:
