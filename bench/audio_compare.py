@@ -15,6 +15,8 @@ from audio_scenes import REAL, SCENES, SIMULATED, load_scene
 from audio_systems import COMPARED, GENERAL, NO_MOTORS, PARTS, RATIOS_ONLY, SELFNOISE
 from audio_tables import print_table
 
+from selfnoise_common.arrays import Integers
+
 ROOM = "mit_h010_Livingroom_31txts.flac"
 GROUPS = {"real": REAL, "simulated": SIMULATED, "all": SCENES}
 EACH = {name: (name,) for name in REAL} | {"**real**": REAL}
@@ -39,18 +41,24 @@ def attenuation_cell(system: System, scenes: Sequence[str]) -> str:
     return f"{np.mean([attenuation(system, name) for name in scenes]):.1f}"
 
 
-def word_counts(system: System | None, scenes: Sequence[str], key: str) -> list[int]:
-    return [passage[key] for name in scenes for passage in recognition(system, name)]
+def word_counts(system: System | None, scenes: Sequence[str], capped: bool = False) -> tuple[Integers, Integers]:
+    """Each passage's errors and words. `capped` allows no more errors than words, however long the recogniser loops."""
+    results = [passage for name in scenes for passage in recognition(system, name)]
+    errors, words = (np.array([result[key] for result in results]) for key in ("errors", "words"))
+    return np.minimum(errors, words) if capped else errors, words
 
 
-def words_cell(system: System | None, scenes: Sequence[str]) -> str:
-    return f"{100 * sum(word_counts(system, scenes, 'errors')) / sum(word_counts(system, scenes, 'words')):.1f}"
+def words_cell(system: System | None, scenes: Sequence[str], capped: bool = False) -> str:
+    errors, words = word_counts(system, scenes, capped)
+    return f"{100 * errors.sum() / words.sum():.1f}"
 
 
 def lead_cell(system: System, scenes: Sequence[str]) -> str:
     """The 95% interval of this system's word error rate less ours, from drawing the passages again."""
-    excess = np.subtract(word_counts(system, scenes, "errors"), word_counts(SELFNOISE, scenes, "errors"))
-    words = np.array(word_counts(system, scenes, "words"))
+    if system is SELFNOISE:
+        return ""
+    errors, words = word_counts(system, scenes)
+    excess = errors - word_counts(SELFNOISE, scenes)[0]
     draws = np.random.default_rng(0).integers(len(words), size=(10_000, len(words)))
     return "{:+.1f} to {:+.1f}".format(*np.quantile(100 * excess[draws].sum(1) / words[draws].sum(1), [0.025, 0.975]))
 
@@ -88,9 +96,13 @@ def parts() -> None:
 
 
 def words() -> None:
-    rows = [*grouped("errors", words_cell), ("excess over selfnoise, 95% interval", SCENES, lead_cell)]
+    rows = [
+        *grouped("errors", words_cell),
+        ("excess over selfnoise, 95% interval", SCENES, lead_cell),
+        ("at most 100% for each passage, all", SCENES, partial(words_cell, capped=True)),
+    ]
     show("Word error rate in % at −3 dB", COMPARED, rows)
-    print(f"\nOn the clean speech: {words_cell(None, SCENES)}% of {sum(word_counts(None, SCENES, 'words'))} words.")
+    print(f"\nOn the clean speech: {words_cell(None, SCENES)}% of {word_counts(None, SCENES)[1].sum()} words.")
 
 
 SECTIONS = {section.__name__: section for section in (headline, conditions, parts, words)}

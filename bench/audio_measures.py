@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from audio_scenes import RATE, cached, load_scene, mixtures
+from audio_scenes import RATE, load_scene, mixtures
 from audio_words import passages, word_errors
+from results import cached
 
 from egonoise_node.evaluation import decibels, estoi, level_change, si_sdr
 from selfnoise_common.arrays import Floats
@@ -32,7 +33,7 @@ def quality(system: System, name: str, snr: float = PAPER_SNR, room: str = "") -
         rows = [(si_sdr(*pair), estoi(*pair, RATE), level_change(*pair)) for pair in pairs]
         return np.mean(rows, axis=0).tolist()
 
-    return cached(f"{system.key}/{name}{snr:+g}{room}", measure)
+    return cached(f"audio/{system.key}/{name}{snr:+g}{room}", measure)
 
 
 def attenuation(system: System, name: str) -> float:
@@ -42,7 +43,7 @@ def attenuation(system: System, name: str) -> float:
         scene = load_scene(name, "test")
         return decibels(float(np.sum(scene.sound.samples**2)), float(np.sum(system.enhance(name, scene) ** 2)))
 
-    return cached(f"{system.key}/{name}-alone", measure)
+    return cached(f"audio/{system.key}/{name}-alone", measure)
 
 
 def recognition(system: System | None, name: str) -> list[dict[str, Any]]:
@@ -56,4 +57,4 @@ def recognition(system: System | None, name: str) -> list[dict[str, Any]]:
         ]
         return word_errors([passage.transcript for passage in spoken], heard)
 
-    return cached(f"{system.key if system else 'clean'}/{name}-words", measure)
+    return cached(f"audio/{system.key if system else 'clean'}/{name}-words", measure)

@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from audio_scenes import NAO_RATIOS, cached, fingerprint, load_scene, read_speech
+from audio_scenes import NAO_RATIOS, code_fingerprint, load_scene, read_speech
 from audio_tables import print_table
+from results import cached
 
 from egonoise_node import nmf, paper
 from egonoise_node.evaluation import Mixture, bss_eval, mix
@@ -37,7 +38,7 @@ PUBLISHED = {
     "audio only, K = 20": (6.2, 15.5, 7.93, 0.39, 0.91, 6.28),
     "audio only, K = 30": (5.76, 16.5, 7.45, 1.2, 5.21, 6.68),
 }
-CODE = fingerprint("nmf.py", "paper*.py", "motors*.py", "evaluation.py")
+CODE = code_fingerprint("nmf.py", "paper*.py", "motors*.py", "evaluation.py")
 
 Method = Callable[[str, Mixture, int], Floats]  # scene's name, mixture, seed
 
@@ -92,7 +93,7 @@ def measure(label: str, method: Method, runs: int) -> Floats:
             for ratio in bss_eval(mixture.speech, mixture.noise, method(name, mixture, seed))
         ]
 
-    return np.array([cached(f"paper-{CODE}/{label}/{seed}", partial(run, seed)) for seed in range(runs)])
+    return np.array([cached(f"audio/paper-{CODE}/{label}/{seed}", partial(run, seed)) for seed in range(runs)])
 
 
 def cells(label: str, method: Method, runs: int) -> list[str]:

@@ -5,7 +5,7 @@ from functools import cache
 
 from audio_measures import System
 from audio_peers import PEERS, run_peer
-from audio_scenes import NAO_RATIOS, fingerprint, load_scene
+from audio_scenes import NAO_RATIOS, code_fingerprint, load_scene
 
 from egonoise_node import paper
 from egonoise_node.model import AudioModel
@@ -15,7 +15,7 @@ from egonoise_node.training.calibration import calibrate
 from selfnoise_common.arrays import Floats
 from selfnoise_common.samples import Scene
 
-CODE = fingerprint("**/*.py", "models/*")
+CODE = code_fingerprint("**/*.py", "models/*")
 
 
 def _heard(scene: Scene, motors: bool) -> Scene:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import soundfile
-from audio_scenes import RATE, SCENES, data_folder, load_scene
+from audio_scenes import RATE, SCENES, load_scene
+from results import data_folder
 
 from egonoise_node.evaluation import Mixture
 from selfnoise_common.arrays import Floats
@@ -41,7 +42,7 @@ def _mix_at_random(name: str, speech: Floats, snr: float, generator: np.random.G
 
 def passages(name: str, snr: float) -> list[Passage]:
     """The scenes take the test speakers in turn. No utterance is longer than the noise, so neither is cut or looped."""
-    folder = data_folder() / "speech"
+    folder = data_folder("speech")
     with (folder / "index.csv").open() as file:
         index = [row for row in csv.DictReader(file) if row["file"].startswith("test/")]
     speakers = sorted({row["speaker"] for row in index})

@@ -121,4 +121,4 @@ def _update(bells: Floats, ends: Integers, places: Integers, activations: Floats
             for index in range(span):
                 up += bell[index] * pulls_under[index]
                 down += bell[index] * pushes_under[index]
-            activations[atom] = max(activations[atom] * math.sqrt(up / max(down, TINY)), TINY)
+            activations[atom] = max(activations[atom] * math.sqrt(up / max(float(down), TINY)), TINY)

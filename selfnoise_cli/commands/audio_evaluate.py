@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     scene = recording.scene(scene_settings)
 
     _warn_only_once()
-    scores = []
+    scores: list[list[tuple[float, ...]]] = []
     for mixture in evaluation.mixtures(scene, read_sounds(arguments.speech), stft.RATE, settings):
         before, after = mixture.scene.sound.samples, denoise(mixture.scene, model, ratios, suppressor_settings)
         if not scores:
