@@ -174,11 +174,13 @@ class Suppressor:
         # Digital silence says nothing of the noise, and would drag every tracker down.
         if before > _SILENCE:
             noises = self._estimator.step(self._origin + end / self.rate, self._power)
-            remainder = spectrum[: stft.BINS].copy()
+            predicted, remainder = float(noises[:2].sum()), spectrum[: stft.BINS].copy()
             self._estimator.cancel(remainder)
             noises[:, 2 * self._stream.hop + 1 :] = 0  # above half the rate, where a calibration may still expect noise
             self._filter.step(remainder, noises, self._filtered, self._gains)
-            self._share = restraint.restrain(spectrum, self._filtered, self._gains, self._floor, self._balance)
+            self._share = restraint.restrain(
+                spectrum, self._filtered, self._gains, predicted, self._floor, self._balance
+            )
             after = _measure(spectrum, self._power_after)
             self._silent_frames = 0
         else:
