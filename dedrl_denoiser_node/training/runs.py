@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from dedrl_denoiser_node.attitude.clock import CLOCK, jumps_back, tick
 from dedrl_denoiser_node.attitude.geometry import Record
-from dedrl_denoiser_node.denoiser import DEFAULT_SETTINGS, GyroDenoiser
-from dedrl_denoiser_node.settings import ACCELERATION_UNITS, RATE_UNITS, GyroSettings
+from dedrl_denoiser_node.denoiser import GyroDenoiser
+from dedrl_denoiser_node.settings import ACCELERATION_UNITS, RATE_UNITS, GyroSettings, ReadingSettings
 from dedrl_denoiser_node.training.alignment import Alignment, align, clock_shift
 from dedrl_denoiser_node.training.settings import SourceSettings
 from dedrl_denoiser_node.training.stretches import rows_of, usable_rows
@@ -19,7 +19,7 @@ from selfnoise_common.jit import kernel
 from selfnoise_common.recordings import Recording
 from selfnoise_common.samples import ImuSamples, Poses
 
-DEFAULT_SOURCE = SourceSettings()
+DEFAULT_SOURCE, DEFAULT_READING = SourceSettings(), ReadingSettings()
 _log = logging.getLogger(__name__)
 
 
@@ -36,7 +36,7 @@ class Run:
 def load_runs(
     recordings: Sequence[Recording],
     source: SourceSettings = DEFAULT_SOURCE,
-    settings: GyroSettings = DEFAULT_SETTINGS,
+    settings: ReadingSettings = DEFAULT_READING,
     labeled_fraction: float = 1.0,
 ) -> list[Run]:
     """Read recordings of one IMU. Truth past `labeled_fraction` of each is dropped before anything looks at it."""
@@ -68,9 +68,9 @@ def first_part(imu: ImuSamples, truth: Poses, fraction: float) -> Poses | None:
     return Poses(truth.stamps[kept], truth.attitudes[kept], truth.positions[kept]) if kept.sum() > 1 else None
 
 
-def _tidy(name: str, imu: ImuSamples, settings: GyroSettings) -> ImuSamples:
+def _tidy(name: str, imu: ImuSamples, settings: ReadingSettings) -> ImuSamples:
     """Read the samples as the streaming class does, and pass on what it says of them."""
-    denoiser = GyroDenoiser(None, settings)
+    denoiser = GyroDenoiser(None, GyroSettings(**asdict(settings)))
     denoiser.process(imu)
     for finding in denoiser.findings(recent=False, as_options=True):
         if finding.fatal or finding.code == "no_stamps":

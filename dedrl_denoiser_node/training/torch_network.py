@@ -7,7 +7,7 @@ from dedrl_denoiser_node import network
 from dedrl_denoiser_node.network import CHANNELS, FEATURES, LAYERS, NetworkWeights
 from selfnoise_common.arrays import Floats
 
-_LOCAL_GAIN = 0.2  # of the output limit, for each unit of the head's output
+_LOCAL_GAIN = 0.6  # of the output limit, for each unit of the head's output
 _GATE_START = -4.0
 
 

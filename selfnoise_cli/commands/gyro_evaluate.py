@@ -11,7 +11,7 @@ from rich.table import Table
 
 from dedrl_denoiser_node.evaluation import AXES, Errors, evaluate
 from dedrl_denoiser_node.model import load_model
-from dedrl_denoiser_node.settings import GyroSettings
+from dedrl_denoiser_node.settings import ReadingSettings
 from dedrl_denoiser_node.training.runs import load_runs
 from dedrl_denoiser_node.training.settings import SourceSettings
 from selfnoise_cli.options import add_settings, read_settings
@@ -30,12 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="a model file, or euroc or tumvi (default: no model)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results as JSON")
     parser.add_argument("--figures", type=Path, metavar="FOLDER", help="also draw each recording's errors")
-    for kind in (SourceSettings, GyroSettings):
+    for kind in (SourceSettings, ReadingSettings):
         add_settings(parser, kind)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = read_settings(arguments, GyroSettings)
+    settings = read_settings(arguments, ReadingSettings)
     model = None if arguments.model is None else load_model(arguments.model)
     recordings = [open_recording(path) for path in arguments.recordings]
     if arguments.json:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from dedrl_denoiser_node.settings import GyroSettings
+from dedrl_denoiser_node.settings import ReadingSettings
 from dedrl_denoiser_node.training.runs import Run, load_runs
 from dedrl_denoiser_node.training.settings import SourceSettings, TrainingSettings
 from selfnoise_cli.options import add_settings, read_settings
@@ -18,7 +18,7 @@ from selfnoise_common.recordings import open_recording
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recordings", nargs="+", type=Path, metavar="RECORDING", help="recordings of one IMU")
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model file to write")
-    for kind in (TrainingSettings, SourceSettings, GyroSettings):
+    for kind in (TrainingSettings, SourceSettings, ReadingSettings):
         add_settings(parser, kind)
 
 
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     recordings = [open_recording(path) for path in arguments.recordings]
     for recording in recordings:
         recording.check_output(arguments.out)
-    runs = load_runs(recordings, source, read_settings(arguments, GyroSettings), settings.labeled_fraction)
+    runs = load_runs(recordings, source, read_settings(arguments, ReadingSettings), settings.labeled_fraction)
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     for each in runs:
         console.print(f"{each.name}: {each.alignment or ('labelled' if each.truth else 'unlabelled')}")
