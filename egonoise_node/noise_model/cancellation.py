@@ -7,6 +7,7 @@ Frequencies are in bins.
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _LEAST_LEFT = 0.08  # of a line's power
 
 # Each line has its estimate of the last frame, and a forecast that has seen nothing since the last check.
 _NOW, _FORECAST = 0, 1
+_State: TypeAlias = tuple[Spectra, Floats, Floats, Floats, Floats, Integers]  # see `Canceller`
 # Rows of the working spectrum.
 _REAL, _IMAGINARY, _OTHER_POWER, _REMOVED_POWER = range(4)
 
@@ -72,7 +74,7 @@ def _measure(work: Floats, position: int, size: float) -> tuple[complex, float]:
 
 @kernel
 def _advance(
-    state: tuple[Spectra, Floats, Floats, Floats, Floats, Integers],
+    state: _State,
     work: Floats,
     estimates: Floats,
     lines: tuple[Floats, Floats, Floats, Floats],
@@ -106,7 +108,7 @@ def _advance(
 
 
 @kernel
-def _correct(state: tuple[Spectra, Floats, Floats, Floats, Floats, Integers], work: Floats, check: bool) -> None:
+def _correct(state: _State, work: Floats, check: bool) -> None:
     """Fit each motor's angle and then its lines to what is left in `work`, and subtract the changes."""
     amplitudes, variances, looseness, pitches, sizes, positions = state
     errors, others = np.empty(HARMONICS, np.complex128), np.empty(HARMONICS)
@@ -177,12 +179,12 @@ class Canceller:
         pitch, shape = prediction.pitch, prediction.levels.shape[1:]
         self._lines = (pitch.pitches, pitch.mapped, prediction.levels, prediction.response)
         self._state = (
-            np.zeros((*shape, 2), np.complex128),
-            np.ones((*shape, 2)),
+            np.zeros((*shape, 2), np.complex128),  # amplitudes, now and as forecast
+            np.ones((*shape, 2)),  # their variances
             np.zeros((shape[0], HARMONICS + 1)),  # the log of how much faster each line fades, and then all together
-            np.zeros(shape[0]),
-            np.zeros(shape),
-            np.zeros(shape, np.int64),
+            np.zeros(shape[0]),  # the last pitches
+            np.zeros(shape),  # each line's RMS amplitude, zero if it is left alone
+            np.zeros(shape, np.int64),  # its position, in 1 / `_PHASES` bins
         )
         self._work = np.zeros((4, BINS + _TAPS), np.float32)
         self._frames = 0

@@ -21,7 +21,7 @@ MEMORY = 0.95  # of z, per frame
 _WIDTH_DRIFT, _WIDTH_MEMORY = 0.004, 0.998  # of the log of the squared width, per frame
 
 
-def describe(motors: Sequence[Motor]) -> Floats:
+def tabulate(motors: Sequence[Motor]) -> Floats:
     """(M, 4): slope and offset in bins, jitter and width, for the kernels."""
     rows = [(motor.slope / BIN_WIDTH, motor.offset / BIN_WIDTH, motor.jitter, motor.width) for motor in motors]
     return np.array(rows, np.float64).reshape(len(motors), 4)
@@ -70,7 +70,7 @@ class PitchTracker:
     """
 
     def __init__(self, motors: Sequence[Motor]) -> None:
-        self._motors = describe(motors)
+        self._motors = tabulate(motors)
         self._state = np.tile([0.0, 1.0, 0.0, 1.0], (len(motors), 1))  # z and the log width², each with its variance
         self._evidence = {
             m: np.zeros(len(peaks.SCALES)) for m, motor in enumerate(motors) if motor.throttle and motor.slope

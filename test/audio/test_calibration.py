@@ -189,9 +189,9 @@ def test_the_crazyflie(data):
 
 
 def test_the_franka(data):
-    maps, lag = fit_frequency_maps([recorded(data, "franka")], {})
-    assert maps["joint3"].ratio == pytest.approx(7680, rel=0.01)
-    assert 0.035 <= lag <= 0.07
+    robot = calibrate([recorded(data, "franka")], {}).robot
+    assert robot.motors[2].frequency_map.ratio == pytest.approx(7680, rel=0.01)
+    assert 0.035 <= robot.lag <= 0.07
 
 
 @pytest.mark.parametrize(("sound", "log"), [("x500", "sim_quadrotor"), ("franka", "sim_nao_seen")])

@@ -71,6 +71,8 @@ class _Comb:
 
 
 class _Search:
+    """The peaks of the sound that no motor has claimed yet. Motors are numbered as in `Frames.names`."""
+
     def __init__(self, frames: Frames) -> None:
         self._frames, self._chosen = frames, thin(len(frames.power), _MOST_FRAMES)
         self._salience = _salience(frames.power[self._chosen])
@@ -220,6 +222,7 @@ class _Search:
         return float(top * np.linalg.norm(np.maximum(comb.evidence - _CLEAR, 0.01) * np.arange(1, HARMONICS + 1)))
 
     def erase(self, motor: int, comb: _Comb) -> None:
+        """Subtract the mean salience of each cell: one harmonic, one distance from it, and one range of pitch."""
         pitches = comb.map(self.speeds(motor, comb.lag))[:, None] / BIN_WIDTH
         harmonics = np.maximum(np.rint(np.arange(BINS) / np.maximum(pitches, 1e-3)), 1)
         heard = np.append(comb.evidence > _CLEAR / 2, False)[np.minimum(harmonics, HARMONICS + 1).astype(np.int64) - 1]

@@ -21,7 +21,7 @@ _LIKE_OTHERS = 0.3  # weight of the prior that a motor sounds like the rest
 _FLAT_RESPONSE = 30.0  # weight of the prior that the response is one
 _OUTLIER = 12.0  # Y / Ŷ beyond which a bin holds a click or a voice, and counts no more
 _CLEAR = 0.85  # over four standard deviations of one bin's salience
-_FAINTEST = 0.15  # of the broadband power in a line's bin
+_FAINTEST, _OBVIOUS = 0.1, 0.25  # of the broadband power in a line's bin
 _TINY = np.float32(1e-12)
 
 
@@ -128,19 +128,22 @@ class LevelFit:
         return places, self.line_levels() * self.response[places] * ((places < BINS - 1) & (pitches > lines.LOWEST))
 
     def heard(self) -> Booleans:
-        """(M, HARMONICS): whether each line is a peak of the spectrum more often than by chance, and has some power."""
+        """(M, HARMONICS): whether each line rises above the broadband noise, or if faint is often a peak of its own."""
         places, powers = self._lines()
-        there, frames = powers > 0, np.arange(len(places))[:, None, None]
-        counts, salience = there.sum(axis=0) + 1, self.tracks.salience
-        peaks = np.sum(salience[frames, places], axis=0, where=there)
-        background = self.driven(0 * powers) * self.response + self.idle
-        strengths = (powers / background[frames, places]).sum(axis=0) / counts
-        return np.asarray((peaks > _CLEAR * np.sqrt(counts)) & (strengths > _FAINTEST))
+        widths = self.tracks.widths[:, :, None] * np.arange(1, HARMONICS + 1)
+        # Lines so wide that they merge are broadband noise by another name.
+        apart = (powers > 0) & (self.tracks.pitches[:, :, None] > 1 + 3 * widths)
+        frames = np.arange(len(places))[:, None, None]
+        background = (self.driven(0 * powers) * self.response + self.idle)[frames, places]
+        heights = np.sum(powers / np.hypot(1.5, 2.5 * widths), axis=0, where=apart)
+        heights /= np.sum(background, axis=0, where=apart) + _TINY
+        peaks = np.sum(self.tracks.salience[frames, places], axis=0, where=apart) / np.sqrt(apart.sum(axis=0) + 1)
+        return np.asarray((apart.sum(axis=0) >= 8) & (heights > np.where(peaks > _CLEAR, _FAINTEST, _OBVIOUS)))
 
     def drop_unheard(self) -> None:
         """Remove the lines well above the last that is heard. The broadband spectrum describes that part better."""
         last = (self.heard() * np.arange(1, HARMONICS + 1)).max(axis=1, keepdims=True)
-        self.levels *= (np.arange(HARMONICS) < 1.15 * last + 2)[:, None]
+        self.levels *= ((np.arange(HARMONICS) < 1.15 * last + 2) & (last > 0))[:, None]
 
     def shares(self) -> Floats:
         """Each motor's share (M,) of the noise power."""

@@ -25,7 +25,7 @@ _RESIDUAL_ATOMS, _WHOLE_ATOMS = 8, 16
 _LEAST_EXPLAINED = 0.15  # of the variance of the loudness
 _LEAST_SPEED = 0.03  # rad/s; a joint that stays below it has only flickered
 _CLIPPED = 0.001  # of the samples
-_AUDIBLE = 0.03  # of the noise power
+_AUDIBLE, _LOUD = 0.03, 0.1  # of the noise power
 _ECHOES = (0.0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _SHOWN = 30 * RATE // HOP  # frames
 
@@ -126,7 +126,7 @@ def _doubts(calibration: Calibration, frames: Frames) -> list[str]:
         advice = "check that both come from one run, on one clock, with the robot moving at varied speeds"
         return [f"the motor log does not explain the sound, {outcome}: {advice}"]
     pairs = zip(frames.names, calibration.heard, strict=True)
-    if unheard := [name for name, heard in pairs if heard.given and heard.speeds and not heard.harmonics]:
+    if unheard := [name for name, heard in pairs if heard.given and heard.share > _LOUD and not heard.harmonics]:
         return [f"the given ratio does not explain the sound of {name_some(unheard)}: no harmonics are heard there"]
     return []
 
@@ -167,24 +167,29 @@ def _add_motors(
     echo, model = _fit_echo(power, fit.driven(fit.line_levels()) * fit.response, fit.idle)
     # With the model turned down a little, the atoms learn where the noise varies most around it.
     residual = nmf.learn_dictionary(power[::2], _RESIDUAL_ATOMS, iterations=20, explained=0.7 * model[::2])[1]
+    shares, lines_heard = fit.shares(), fit.heard()
+    if not (lines_heard.any() or given or calibration.explained > _LEAST_EXPLAINED):
+        return calibration
+    # A map whose lines the fit does not bear out is dropped. A throttle's also says where it stops, so it stays.
+    kept = [bool(lines_heard[m].any()) or motor.name in given or motor.throttle for m, motor in enumerate(motors)]
+    motors = [motor if keep else replace(motor, slope=0.0) for motor, keep in zip(fit.tracks.motors, kept, strict=True)]
     scale = np.float32(frames.scale)
     robot = replace(
         calibration.robot,
-        motors=tuple(fit.tracks.motors),
+        motors=tuple(motors),
         lag=lag,
         echo=echo,
         idle=fit.idle * scale,
         response=fit.response,
         motor_spectra=fit.spectra * scale,
-        line_levels=fit.levels * scale,
+        line_levels=fit.levels * scale * np.array(kept)[:, None, None],
         residual_dictionary=residual,
     )
-    shares, standing_out = fit.shares(), fit.heard()
     heard = tuple(
         Heard(
             ranges[motor.name],
             float(shares[m]),
-            tuple(int(i) + 1 for i in np.flatnonzero(standing_out[m])),
+            tuple(int(i) + 1 for i in np.flatnonzero(lines_heard[m])),
             motor.name in given,
             motor.frequency_map(motion[:_SHOWN, m, 0]),
         )

@@ -19,7 +19,7 @@ _ENOUGH = 8  # harmonics, to be sure of their spacing
 
 
 def _describe_map(motor: Motor, heard: Heard) -> str:
-    if not motor.slope:
+    if not (heard.harmonics or heard.given):
         return ""
     if motor.throttle:
         return f"{motor.slope:.4g} × command {'−' if motor.offset < 0 else '+'} {abs(motor.offset):.4g}"
@@ -50,7 +50,7 @@ def print_report(calibration: Calibration, console: Console | None = None) -> No
         table.add_row(Text(motor.name), speeds, _describe_sound(heard), _describe_map(motor, heard), share)
     console.print(table)
     pairs = zip(robot.motors, calibration.heard, strict=True)
-    if vague := [m.name for m, heard in pairs if m.slope and not heard.given and len(heard.harmonics) < _ENOUGH]:
+    if vague := [m.name for m, heard in pairs if not heard.given and 0 < len(heard.harmonics) < _ENOUGH]:
         console.print(Text(f"Few harmonics of {name_some(vague)} are heard, so the true fundamental may be lower."))
     console.print(f"The sound lags the log by {robot.lag * 1000:.0f} ms.")
     console.print(f"The speeds predict {calibration.explained:.0%} of the changes in loudness.")

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from egonoise_node.noise_model import peaks
 from egonoise_node.noise_model.lines import INDEPENDENT
-from egonoise_node.noise_model.pitch import describe, map_speeds
+from egonoise_node.noise_model.pitch import map_speeds, tabulate
 from egonoise_node.noise_model.robot import HARMONICS, Motor
 from selfnoise_common.arrays import Floats
 
@@ -33,7 +33,7 @@ class Tracks:
         self._place()
 
     def _place(self) -> None:
-        table = describe(self.motors)
+        table = tabulate(self.motors)
         map_speeds(table, self._motion, self._mapped)
         mapped, deviations, sweeps = self._mapped
         self.pitches = np.maximum(mapped * self._scales + self._errors, 0) * (mapped > 0)
