@@ -11,7 +11,7 @@ class TrainingSettings(Settings):
         "supervised", "how unlabelled data is used", choices=("dedrlssl", "mean-teacher", "supervised")
     )
     labeled_fraction: float = setting(
-        1.0, "keep the ground truth of only this first part of each recording", bounds=(0.0, 1.0)
+        1.0, "keep the ground truth of only this first part of each recording; 0 ignores it", bounds=(0.0, 1.0)
     )
     seed: int = setting(0, "the seed of all that is random", bounds=(0, 2**32 - 1))
     steps: int = setting(200, "optimiser steps, in both phases together", bounds=(1, 1_000_000))

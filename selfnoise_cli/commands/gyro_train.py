@@ -1,6 +1,7 @@
 """`selfnoise gyro train`: learn a model from recordings, with or without ground truth."""
 
 import argparse
+import math
 from pathlib import Path
 
 from rich.console import Console
@@ -57,7 +58,9 @@ def _train_on_truth(runs: list[Run], settings: TrainingSettings, out: Path, cons
         task = progress.add_task(settings.method, total=settings.steps)
 
         def show(step: int, error: float) -> None:
-            text = f"{settings.method}, step {step}: best validation error {error:.3f}"
+            text = f"{settings.method}, step {step}" + (
+                f": best validation error {error:.3f}" if error < math.inf else ""
+            )
             progress.update(task, completed=step, description=text)
             if not console.is_terminal and step % max(settings.steps // 4, 1) == 0 and step < settings.steps:
                 console.print(text)
