@@ -107,8 +107,9 @@ class MotorTracker:
 
     def add(self, samples: MotorSamples) -> None:
         layout = self._layouts.get((samples.names, samples.units)) or self._lay_out(samples)
-        times = np.ascontiguousarray(samples.times, np.float64)
-        values = np.ascontiguousarray(samples.values, np.float64).reshape(len(times), len(layout[0]))
+        # Copies, because a read-only or strided array would have the kernel compiled again.
+        times = np.array(samples.times, np.float64)
+        values = np.array(samples.values, np.float64, order="C").reshape(len(times), len(layout[0]))
         if (lacking := history.KEPT + len(times) + 1 - self._readings.shape[1]) > 0:
             self._readings = np.pad(self._readings, ((0, 0), (0, lacking), (0, 0)))
         history.store(self._readings, self._counts, self._held, *layout, times, values)
@@ -119,7 +120,8 @@ class MotorTracker:
         if len(self._layouts) >= _MAX_LAYOUTS:
             self._layouts.clear()
         first_rows = {name: 2 * index for index, name in enumerate(self.names)}
-        names = [match_name(name, self.names) for name in samples.names]
+        unmatched = [name for name in self.names if name not in samples.names]
+        names = [name if name in first_rows else match_name(name, unmatched) for name in samples.names]
         rows = [
             first_rows[name] + (unit != "rad")
             if name in first_rows and unit in (_THROTTLE_UNITS if name in self._throttles else _MEASURED_UNITS)

@@ -15,6 +15,7 @@ from selfnoise_common.samples import Scene
 LEAST_DURATION = 1.0  # s
 MAX_DURATION = 1800.0  # s
 _PADDED = stft.FRAME // stft.HOP - 1  # frames that reach back before the first sample
+_PIECE = 512 * stft.HOP  # samples analysed at once, to bound the memory
 _DYNAMIC_RANGE = 1e-8
 _LARGEST_SAMPLE = 1e10  # beyond even 32-bit integers taken as floats
 
@@ -79,7 +80,8 @@ def _analyse(scene: Scene) -> tuple[Floats, Floats]:
         samples = soxr.resample(samples, sound.rate, stft.RATE)
     if constant or len(samples) < stft.FRAME:
         return np.zeros((0, stft.BINS), np.float32), np.zeros(0)
-    power = stft.power(stft.analyse(samples))[_PADDED:]
+    starts, overlap = range(0, len(samples) - stft.FRAME + 1, _PIECE), _PADDED * stft.HOP
+    power = np.concatenate([stft.power(stft.analyse(samples[n : n + _PIECE + overlap]))[_PADDED:] for n in starts])
     ends = sound.time + stft.frame_ends(len(power) + _PADDED)[_PADDED:]
     # A muted or lost stretch says nothing about the robot.
     level = power[:, 2:].mean(axis=1)
