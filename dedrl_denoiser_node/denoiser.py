@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dedrl_denoiser_node.attitude import pipeline
+from dedrl_denoiser_node.attitude.epoch import plain_track
 from dedrl_denoiser_node.attitude.findings import describe
 from dedrl_denoiser_node.attitude.monitor import FAULTS, LOG, RESTARTS
+from dedrl_denoiser_node.attitude.run import MODEL, OPTIONS
 from dedrl_denoiser_node.attitude.start import start_state
 from dedrl_denoiser_node.attitude.track import GYRO_BIAS, GYRO_MATRIX
 from dedrl_denoiser_node.model import GyroModel
@@ -71,7 +73,7 @@ class GyroDenoiser:
 
     def __init__(self, model: GyroModel | None = None, settings: GyroSettings = DEFAULT_SETTINGS) -> None:
         self._start = start_state(model)
-        self._options, self._log = np.zeros(1, pipeline.OPTIONS), np.zeros(1, LOG)
+        self._options, self._log = np.zeros(1, OPTIONS), np.zeros(1, LOG)
         self._stamp, self._rate, self._acceleration = np.zeros(1, np.int64), np.zeros((1, 3)), np.zeros((1, 3))
         self.settings = settings
         self.configure(settings)
@@ -114,26 +116,25 @@ class GyroDenoiser:
         return describe(self._log[0], self.settings, recent, as_options)
 
     def status(self) -> Status:
-        run, clock, log = self.state.runs[0], self.state.clocks[0], self._log[0]
-        which = len(self.state.tracks) - 1 if self.settings.open_loop else run["in_use"]
-        track = self.state.tracks[which]
+        run, clock, log = self._state.runs[0], self._state.clocks[0], self._log[0]
+        which = plain_track(self._state.tracks) if self.settings.open_loop else run["in_use"]
+        track = self._state.tracks[which]
         tracked = 0 if self.settings.open_loop else track["errors"][GYRO_BIAS:GYRO_MATRIX]
         covariance = run["plain_bias"] if self.settings.open_loop else track["bias_covariance"]
+        timed = clock["measured"] > 0 or (self.settings.constant_dt > 0 and clock["samples"] > 0)
         return Status(
             bias=track["gyro_bias"] + tracked,
             bias_sigma=np.sqrt(np.diag(covariance)),
             at_rest=bool(track["at_rest"]),
-            model_in_use=bool(which == pipeline.MODEL),
-            sample_rate=1 / float(clock["period"])
-            if clock["measured"] or self.settings.constant_dt > 0 < clock["samples"]
-            else 0.0,
+            model_in_use=bool(which == MODEL),
+            sample_rate=1 / float(clock["period"]) if timed else 0.0,
             samples=int(log["samples"]),
             faults=dict(zip(FAULTS, log["counts"].tolist(), strict=True)),
         )
 
     def _restart(self) -> None:
-        self.state = deepcopy(self._start)
-        self._records = self._options, self._log, *vars(self.state).values()
+        self._state = deepcopy(self._start)
+        self._records = self._options, self._log, *vars(self._state).values()
 
     def _run(self, stamps: Integers, rates: Floats, accelerations: Floats) -> Floats:
         out = np.empty((len(stamps), pipeline.COLUMNS))

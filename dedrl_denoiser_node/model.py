@@ -57,6 +57,11 @@ class Calibration(_Tensors):
     accel_matrix: Floats = field(**_within(-4, 4, np.eye(3)))
     accel_bias: Floats = field(**_within(-10, 10, np.zeros(3)))
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(np.abs(matrix - np.eye(3)).max() for matrix in (self.gyro_matrix, self.accel_matrix)) > 0.9:
+            raise ModelError("a matrix of the calibration is far from the identity")
+
     def rates(self, raw: Floats) -> Floats:
         """Calibrate (N, 3) rates."""
         return raw @ self.gyro_matrix.T - self.gyro_bias
@@ -71,14 +76,27 @@ class Profile(_Tensors):
     """The errors that a model leaves, as standard deviations. The default describes an unknown consumer-grade IMU."""
 
     gyro_noise: Floats = field(**_within(1e-7, 1, np.array(3e-4)))  # rad/√s: the angle random walk
+    turn_noise: Floats = field(**_within(0, 1, np.array(2.5e-3)))  # √s: more of it for each rad/s of rate
     bias_covariance: Floats = field(**_within(-1, 1, np.eye(3) * 3.3e-3**2))  # rad²/s², from run to run
-    bias_walk: Floats = field(**_within(1e-9, 1, np.full(3, 2e-5)))  # rad/s/√s
-    gyro_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(3e-3)))
-    accel_bias_spread: Floats = field(**_within(1e-7, 10, np.array(0.15)))  # m/s²
-    accel_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(0.01)))
+    bias_walk: Floats = field(**_within(-1, 1, np.eye(3) * 2e-5**2))  # rad²/s³, how fast that covariance grows
+    rest_offset: Floats = field(**_within(-0.1, 0.1, np.array(0.0)))  # rad/s more about the vertical at rest
+    rest_spread: Floats = field(**_within(1e-7, 0.1, np.array(1e-4)))  # rad/s
+    gyro_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(1e-3)))
+    accel_bias_spread: Floats = field(**_within(1e-7, 10, np.array(0.04)))  # m/s²
+    accel_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(0.005)))
+    # What makes the published covariance match the errors seen in training.
+    tilt_floor: Floats = field(**_within(0, 1, np.array(3e-3)))  # rad, added in quadrature
+    heading_gain: Floats = field(**_within(0.01, 100, np.array(1.0)))  # a factor on the standard deviation
     lag: Floats = field(**_within(0, 1, np.array(0.0)))  # the previous sample's share in a step's turn
     # The mean direction of gravity in training, and the least cosine to it that still looks familiar.
     posture: Floats = field(**_within(-1, 1, np.array([0.0, 0.0, 1.0, -1.0])))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("bias_covariance", "bias_walk"):
+            matrix = getattr(self, name)
+            if not np.allclose(matrix, matrix.T, atol=1e-15) or np.linalg.eigvalsh(matrix).min() <= 0:
+                raise ModelError(f"{name} is no covariance")
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ ACCELERATION_UNITS = {"m/s2": 1.0, "g": 9.80665}
 
 
 @dataclass(frozen=True)
-class GyroSettings(Settings):
-    open_loop: bool = setting(
-        False, "give the model's rates and their plain integral, with no correction from gravity or rest", live=True
-    )
+class ReadingSettings(Settings):
+    """What an IMU's readings mean."""
+
     constant_dt: float = setting(
         0.0, "the time between samples, if the stamps are useless; 0 uses them", unit="s", bounds=(0, 1), live=True
     )
@@ -25,3 +24,10 @@ class GyroSettings(Settings):
         False, "the input's acceleration lacks gravity, so start level and do not correct the tilt", live=True
     )
     check_units: bool = setting(True, "treat readings that look like another unit's as an error", live=True)
+
+
+@dataclass(frozen=True)
+class GyroSettings(ReadingSettings):
+    open_loop: bool = setting(
+        False, "give the model's rates and their plain integral, with no correction from gravity or rest", live=True
+    )

@@ -169,13 +169,13 @@ def _circling(times: Floats, random: np.random.Generator) -> Motion:
 
 def _calibration(times: Floats, random: np.random.Generator) -> Motion:
     """The recipe for training without truth: by hand, onto each face in turn, with a pause on each."""
-    quarter_turns = [(0, 0, 1), (0, 0, 1), (0, 0, 1), (0, 0, 1), (0, 1, 0), (0, 2, 0), (0, 1, 0), (1, 0, 0)]
-    quarter_turns += [(-yaw, -pitch, -roll) for yaw, pitch, roll in quarter_turns]
-    turns = np.array(quarter_turns) * np.pi / 2
-    move, since = np.divmod(np.maximum(times, 0), 7.0)
-    move = move.astype(int) % len(turns)
-    angles = (np.cumsum(turns, axis=0) - turns)[move] + turns[move] * _onset(since, 3)[:, None]
-    in_hand = np.sin(np.pi * np.minimum(since / 3, 1))[:, None] ** 4
+    pitch, roll = [(0, 1, 0)], [(0, 0, 1)]
+    there = np.array(4 * roll + 4 * pitch + roll + 4 * pitch) * np.pi / 2
+    turns = np.concatenate([there, -there[::-1]])
+    moves, since = np.divmod(np.maximum(times, 0), 4.4)
+    move = moves.astype(int) % len(turns)
+    angles = (np.cumsum(turns, axis=0) - turns)[move] + turns[move] * _onset(since)[:, None]
+    in_hand = np.sin(np.pi * np.minimum(since / 2, 1))[:, None] ** 4
     positions = in_hand * _sway(times, random, (0.05,) * 3, 0.2, 1)
     acceleration = np.gradient(np.gradient(positions, times, axis=0), times, axis=0)
     return angles + in_hand * _sway(times, random, (0.1,) * 3, 0.2, 1), acceleration

@@ -6,8 +6,8 @@ step, and gives that lead back afterwards, so that the steps always add up to th
 
 import numpy as np
 
+from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import Record
-from selfnoise_common.jit import kernel
 
 ASSUMED_PERIOD = 0.01  # s, until stamps show the real one
 LONGEST_PERIOD = 1.0  # s
@@ -31,13 +31,13 @@ CLOCK = np.dtype(
 )
 
 
-@kernel
+@part
 def jumps_back(clock: Record, stamp: int) -> bool:
     limit = max(LATEST_SAMPLE, 3 * clock.period)
     return bool(stamp != 0 and clock.newest != 0 and float(clock.newest) - float(stamp) > 1e9 * limit)
 
 
-@kernel
+@part
 def tick(clock: Record, stamp: int) -> bool:
     """Set `step`, `lost` and `gap` for the next sample, and return whether its stamp was in order."""
     clock.samples += 1
@@ -51,8 +51,10 @@ def tick(clock: Record, stamp: int) -> bool:
         clock.lead += clock.step
         return False
 
-    # Stamps that differ by more than 2⁶³ ns wrap around.
-    advance = 1e-9 * (stamp - clock.newest) if stamp - clock.newest > 0 else 1e10
+    # Integers are exact, but their difference can overflow.
+    advance = 1e-9 * (float(stamp) - float(clock.newest))
+    if advance < 1e9:
+        advance = 1e-9 * (stamp - clock.newest)
     count, first_stamp = clock.unstamped, clock.newest == 0 and advance > LONGEST_PERIOD * clock.unstamped
     clock.newest, clock.unstamped = stamp, 0
     if first_stamp:
@@ -63,7 +65,7 @@ def tick(clock: Record, stamp: int) -> bool:
     # Two long steps in a row are a slower rate, and not two gaps.
     slower = each > 3.5 * clock.period and 0.5 * each < clock.last_advance < 2 * each
     if each <= LONGEST_PERIOD and (clock.measured == 0 or slower):
-        clock.period, clock.measured = each, 0
+        clock.period, clock.measured, step = each, 0, each
     clock.last_advance = each
     if step > max(LONGEST_BRIDGE + clock.period, 3.5 * clock.period):
         clock.lost = clock.gap = step - clock.period

@@ -3,8 +3,8 @@
 import math
 from typing import Any, TypeAlias
 
+from dedrl_denoiser_node.attitude.compiled import part
 from selfnoise_common.arrays import Floats
-from selfnoise_common.jit import kernel
 
 Vector: TypeAlias = tuple[float, float, float]
 Quaternion: TypeAlias = tuple[float, float, float, float]
@@ -14,62 +14,62 @@ GRAVITY = 9.80665  # m/s²
 ZERO = (0.0, 0.0, 0.0)
 
 
-@kernel
+@part
 def vector(array: Floats) -> Vector:
     return array[0], array[1], array[2]
 
 
-@kernel
+@part
 def quaternion(array: Floats) -> Quaternion:
     return array[0], array[1], array[2], array[3]
 
 
-@kernel
+@part
 def store(array: Floats, values: Vector | Quaternion) -> None:
     for index in range(len(values)):
         array[index] = values[index]
 
 
-@kernel
+@part
 def add(a: Vector, b: Vector, factor: float) -> Vector:
     """a + factor · b"""
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
-@kernel
+@part
 def scale(a: Vector, factor: float) -> Vector:
     return factor * a[0], factor * a[1], factor * a[2]
 
 
-@kernel
+@part
 def accumulate(array: Floats, b: Vector, factor: float) -> None:
     for axis in range(3):
         array[axis] += factor * b[axis]
 
 
-@kernel
+@part
 def approach(array: Floats, target: Vector, share: float) -> None:
     """One step of a first-order low-pass filter."""
     for axis in range(3):
         array[axis] += share * (target[axis] - array[axis])
 
 
-@kernel
+@part
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@part
 def norm(a: Vector) -> float:
     return math.sqrt(dot(a, a))
 
 
-@kernel
+@part
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@kernel
+@part
 def transform(matrix: Floats, a: Vector) -> Vector:
     return (
         matrix[0, 0] * a[0] + matrix[0, 1] * a[1] + matrix[0, 2] * a[2],
@@ -78,7 +78,7 @@ def transform(matrix: Floats, a: Vector) -> Vector:
     )
 
 
-@kernel
+@part
 def multiply(p: Quaternion, q: Quaternion) -> Quaternion:
     return (
         p[0] * q[0] - p[1] * q[1] - p[2] * q[2] - p[3] * q[3],
@@ -88,25 +88,25 @@ def multiply(p: Quaternion, q: Quaternion) -> Quaternion:
     )
 
 
-@kernel
+@part
 def inverse(q: Quaternion) -> Quaternion:
     return q[0], -q[1], -q[2], -q[3]
 
 
-@kernel
+@part
 def normalised(q: Quaternion) -> Quaternion:
     factor = 1 / math.sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3])
     return factor * q[0], factor * q[1], factor * q[2], factor * q[3]
 
 
-@kernel
+@part
 def rotate(q: Quaternion, a: Vector) -> Vector:
     axis = q[1], q[2], q[3]
     twice = scale(cross(axis, a), 2.0)
     return add(add(a, twice, q[0]), cross(axis, twice), 1.0)
 
 
-@kernel
+@part
 def exponential(turn: Vector) -> Quaternion:
     """The SO(3) exponential map of Eq. 3."""
     square = dot(turn, turn)
@@ -119,14 +119,14 @@ def exponential(turn: Vector) -> Quaternion:
     return cosine, factor * turn[0], factor * turn[1], factor * turn[2]
 
 
-@kernel
+@part
 def from_gravity(up: Vector) -> Quaternion:
     """The attitude with zero yaw at which the body vector `up` points upwards."""
     roll, pitch = math.atan2(up[1], up[2]), math.atan2(-up[0], math.hypot(up[1], up[2]))
     return multiply(exponential((0.0, pitch, 0.0)), exponential((roll, 0.0, 0.0)))
 
 
-@kernel
+@part
 def levelling(up: Vector) -> Quaternion:
     """The least rotation that makes `up` point upwards."""
     lean = math.hypot(up[0], up[1])

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     ZERO,
@@ -20,7 +21,6 @@ from dedrl_denoiser_node.attitude.geometry import (
     store,
     vector,
 )
-from selfnoise_common.jit import kernel
 
 FAULTS = (
     "restarts",
@@ -72,6 +72,7 @@ MONITOR = np.dtype(
         ("acceleration_change", "f8", 3),
         ("readings", "i8"),
         ("peak", "f8", 3),
+        ("repeats", "i8", 3),
         # Sums over the open epoch.
         ("samples", "i8"),
         ("felt", "i8"),
@@ -96,13 +97,13 @@ MONITOR = np.dtype(
 )
 
 
-@kernel
+@part
 def note(log: Record, fault: int, count: int) -> None:
     log.counts[fault] += count
     log.last[fault] = log.time
 
 
-@kernel
+@part
 def take_rate(monitor: Record, rate: Vector) -> bool:
     """Keep a rate if it is usable."""
     monitor.samples += 1
@@ -123,18 +124,21 @@ def take_rate(monitor: Record, rate: Vector) -> bool:
     return True
 
 
-@kernel
+@part
 def is_saturated(monitor: Record) -> bool:
     """Whether an axis of the latest rate is stuck at its highest value while another moves."""
     change, stuck = vector(monitor.rate_change), False
     for axis in range(3):
         size = abs(monitor.rate[axis])
         monitor.peak[axis] = max(monitor.peak[axis], size)
-        stuck |= size > SMALLEST_RANGE and change[axis] == 0 and size > 0.999 * monitor.peak[axis]
+        at_peak = size > SMALLEST_RANGE and size > 0.999 * monitor.peak[axis]
+        monitor.repeats[axis] = monitor.repeats[axis] + 1 if at_peak and change[axis] == 0 else 0
+        # Coarse readings may repeat once or twice at the top of a smooth movement.
+        stuck |= monitor.repeats[axis] > 2
     return stuck and dot(change, change) > 0
 
 
-@kernel
+@part
 def take_acceleration(monitor: Record, acceleration: Vector) -> bool:
     """Keep an acceleration if it is usable. Drivers send zeros when they have none."""
     magnitude = norm(acceleration)
@@ -152,8 +156,8 @@ def take_acceleration(monitor: Record, acceleration: Vector) -> bool:
     return True
 
 
-@kernel
-def close_epoch(monitor: Record, log: Record, span: float) -> None:
+@part
+def summarise(monitor: Record, log: Record, span: float) -> None:
     """Turn the epoch's sums into running means, and note what they say about the units."""
     monitor.age += span
     share, each = min(span / min(monitor.age, NOISE_MEMORY), 1.0), 1 / monitor.samples
@@ -184,7 +188,7 @@ def close_epoch(monitor: Record, log: Record, span: float) -> None:
     store(monitor.bend_sum, ZERO)
 
 
-@kernel
+@part
 def _judge_acceleration(monitor: Record, log: Record) -> None:
     """Whatever the robot does, its mean acceleration in space is gravity's."""
     gravity = max(norm(vector(monitor.gravity[0])), norm(vector(monitor.gravity[1])))
@@ -196,7 +200,7 @@ def _judge_acceleration(monitor: Record, log: Record) -> None:
         note(log, ACCELERATION_TOO_LARGE, monitor.samples)
 
 
-@kernel
+@part
 def _judge_rates(monitor: Record, log: Record, span: float) -> None:
     """Rates in deg/s scatter gravity, are too fast, or are far too noisy beside the accelerometer."""
     as_given, as_degrees = norm(vector(monitor.gravity[0])), norm(vector(monitor.gravity[1]))

@@ -2,10 +2,10 @@
 
 import math
 
-import numpy as np
-
-from dedrl_denoiser_node.attitude import kalman, priors
+from dedrl_denoiser_node.attitude import kalman
 from dedrl_denoiser_node.attitude.clock import LONGEST_BRIDGE, jumps_back, tick
+from dedrl_denoiser_node.attitude.compiled import part
+from dedrl_denoiser_node.attitude.epoch import close_epoch, plain_track
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     ZERO,
@@ -18,7 +18,6 @@ from dedrl_denoiser_node.attitude.geometry import (
     from_gravity,
     multiply,
     norm,
-    normalised,
     quaternion,
     scale,
     store,
@@ -32,64 +31,27 @@ from dedrl_denoiser_node.attitude.monitor import (
     LOST_SAMPLES,
     NO_STAMPS,
     SATURATED,
-    WRONG_MODEL,
-    close_epoch,
     is_saturated,
     note,
     take_acceleration,
     take_rate,
 )
-from dedrl_denoiser_node.attitude.rest import observe_rest
+from dedrl_denoiser_node.attitude.run import FREE, MODEL, START_TILT
 from dedrl_denoiser_node.attitude.track import (
     EPOCH,
-    VELOCITY,
     calibrated_rate,
     integrate,
     levelled_attitude,
     published_attitude,
 )
-from dedrl_denoiser_node.network import advance
+from dedrl_denoiser_node.network import advance, memory
 from selfnoise_common.arrays import Floats, Integers
 from selfnoise_common.jit import kernel
 
 # The columns of the output.
 RATE, ACCELERATION, ATTITUDE, ATTITUDE_COVARIANCE, RATE_COVARIANCE, COLUMNS = 0, 3, 6, 10, 19, 28
-FREE, MODEL = 0, 1  # the tracks
-
-REJECTION = -7.0  # log odds at which a model is dropped
-ACCEPTANCE = 2.0  # and at which it is taken up again
+LOCAL_SHARE = 0.5  # of the network's local correction: on runs that it has not seen, the filter does best with half
 UNSEEN_RATE = 0.3  # rad/s that a robot may turn at during a gap, beyond its recent rate
-START_TILT = 0.1  # rad, the error of a tilt that rests on one reading
-
-OPTIONS = np.dtype(
-    [
-        ("open_loop", "?"),
-        ("gravity_removed", "?"),
-        ("constant_dt", "f8"),
-        ("rate_unit", "f8"),
-        ("acceleration_unit", "f8"),
-    ],
-    align=True,
-)
-RUN = np.dtype(
-    [
-        ("levelled", "i8"),
-        ("in_use", "i8"),  # which track is published
-        ("odds", "f8"),
-        ("span", "f8"),  # s in the open epoch
-        ("blind", "f8"),  # s since the last usable rate
-        ("numb", "f8"),  # s without acceleration in the open epoch
-        ("doubt", "f8"),  # rad of unseen turn that the tracks have not been told of
-        ("unseen", "f8"),  # s likewise
-        ("first", "f8", 3),  # the first rate, if its stamp was zero
-        ("posture", "f8", 4),  # where gravity pointed in the model's training, and the least cosine to that
-        ("attitude", "f8", 4),  # as published
-        ("plain_reach", "f8", (3, 3)),  # the open loop's dependence on the bias
-        ("plain_variance", "f8"),
-        ("plain_bias", "f8", (3, 3)),
-        ("plain_covariance", "f8", (3, 3)),
-    ]
-)
 
 
 @kernel
@@ -130,20 +92,23 @@ def run_samples(
         felt = felt and not options.gravity_removed
         rate, acceleration = vector(monitor.rate), vector(monitor.acceleration)
         advance(stream, step if run.levelled else 0.0, rate, acceleration)
+        # What the network remembers of this run's bias is the filter's prior, so that they do not both remove it.
+        remembered = memory(stream)
+        local = scale(add(vector(stream), remembered, -1.0), LOCAL_SHARE)
         for which in range(len(tracks)):
-            track = tracks[which]
-            calibrated = calibrated_rate(track, rate, vector(stream) if which == MODEL else ZERO)
-            integrate(track, step if turning else 0.0, calibrated, acceleration, felt)
+            calibrated = calibrated_rate(tracks[which], rate, local if which == MODEL else ZERO)
+            integrate(tracks[which], step if turning else 0.0, calibrated, acceleration, felt)
         if felt and not run.levelled:
             _level(run, tracks, acceleration)
         run.span += step
         if run.span >= EPOCH:
-            _close_epoch(options, log, run, monitor, tracks, all_priors)
+            store(all_priors[plain_track(tracks)].centre, scale(remembered, -1.0))
+            close_epoch(options, log, run, monitor, tracks, all_priors)
         if run.doubt > 0 and run.blind == 0:
             _spread_doubt(run, tracks)
 
         if options.open_loop:
-            track = tracks[len(tracks) - 1]
+            track = tracks[plain_track(tracks)]
             rate = calibrated_rate(track, rate, vector(stream))
             attitude = multiply(quaternion(run.attitude), exponential(scale(rate, step if turning else 0.0)))
         else:
@@ -155,7 +120,7 @@ def run_samples(
     return len(stamps)
 
 
-@kernel
+@part
 def _follow_stamp(run: Record, clock: Record, log: Record, stamp: int, rate: Vector) -> bool:
     """Advance the clock, unless a new run starts here."""
     # A zero usually means no stamp, but a looping recording may start at zero.
@@ -173,7 +138,7 @@ def _follow_stamp(run: Record, clock: Record, log: Record, stamp: int, rate: Vec
     return True
 
 
-@kernel
+@part
 def _screen_rate(run: Record, clock: Record, monitor: Record, log: Record, rate: Vector) -> bool:
     """Count what may have been missed, and return whether the monitor's latest rate can be integrated."""
     step, gap = clock.step, clock.gap
@@ -199,7 +164,7 @@ def _screen_rate(run: Record, clock: Record, monitor: Record, log: Record, rate:
     return bool(monitor.readings > 0 and run.blind <= LONGEST_BRIDGE + clock.period)
 
 
-@kernel
+@part
 def _level(run: Record, tracks: Record, acceleration: Vector) -> None:
     """Start from gravity, at the first usable acceleration."""
     run.levelled = 1
@@ -213,7 +178,7 @@ def _level(run: Record, tracks: Record, acceleration: Vector) -> None:
         store(track.gravity_sum, (0.0, 0.0, 1e-4 * GRAVITY))
 
 
-@kernel
+@part
 def _spread_doubt(run: Record, tracks: Record) -> None:
     for track in tracks:
         store(track.attitude, levelled_attitude(track))
@@ -225,68 +190,7 @@ def _spread_doubt(run: Record, tracks: Record) -> None:
     run.doubt = run.unseen = 0.0
 
 
-@kernel
-def _close_epoch(options: Record, log: Record, run: Record, monitor: Record, tracks: Record, beliefs: Record) -> None:
-    span, samples = run.span, monitor.samples
-    felt = run.numb < span / 2 and not options.gravity_removed
-    close_epoch(monitor, log, span)
-    for which in range(len(tracks)):
-        track = tracks[which]
-        kalman.predict(track, span)
-        if run.numb > 0:
-            kalman.doubt(track, 0.0, run.numb)
-        if felt and run.blind == 0:
-            kalman.watch_motion(track, span)
-            if track.aligning == 0:
-                kalman.observe_gravity(track, span)
-            observe_rest(track, beliefs[which], span, math.sqrt(monitor.vibration))
-        if 0 < track.aligning < 1e-9:
-            store(track.attitude, levelled_attitude(track))
-            track.aligning = 0.0
-            kalman.restart_navigation(track)
-        rival = priors.narrow(track, beliefs[MODEL + 1]) if which == MODEL else 0.0
-        run.odds = priors.narrow(track, beliefs[which]) - rival
-        priors.adopt(track, span)
-        if options.open_loop and which == len(tracks) - 1:
-            _grow_plain_covariance(run, track, span)
-        _open_epoch(track)
-    if len(tracks) > MODEL:
-        if run.odds < REJECTION:
-            run.in_use = FREE
-        elif run.odds > ACCEPTANCE:
-            run.in_use = MODEL
-        if run.in_use == FREE and (run.odds < REJECTION or log.counts[WRONG_MODEL] > 0):
-            note(log, WRONG_MODEL, samples)
-    store(run.attitude, normalised(quaternion(run.attitude)))
-    run.span = run.numb = 0.0
-
-
-@kernel
-def _open_epoch(track: Record) -> None:
-    for axis in range(3):
-        track.rate_sum[axis] = track.acceleration_sum[axis] = track.velocity_sum[axis] = 0.0
-        track.start_velocity[axis] = track.errors[VELOCITY + axis]
-        store(track.axes_sum[axis], ZERO)
-
-
-@kernel
-def _grow_plain_covariance(run: Record, track: Record, span: float) -> None:
-    """The open loop's error is the first tilt's, the noise, and the bias integrated in space."""
-    run.plain_variance += span * track.gyro_noise**2
-    reach, least = run.plain_reach, run.plain_covariance[2, 2]
-    for row in range(3):
-        for column in range(3):
-            reach[row, column] += track.axes_sum[row, column]
-    for row in range(3):
-        for column in range(row + 1):
-            total = run.plain_variance + (START_TILT**2 if row < 2 else 0.0) if row == column else 0.0
-            for axis in range(3):
-                total += reach[row, axis] * dot(vector(run.plain_bias[axis]), vector(reach[column]))
-            run.plain_covariance[row, column] = run.plain_covariance[column, row] = total
-    run.plain_covariance[2, 2] = max(run.plain_covariance[2, 2], least)
-
-
-@kernel
+@part
 def _write(
     out: Floats,
     index: int,

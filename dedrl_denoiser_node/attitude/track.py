@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     Quaternion,
@@ -24,14 +25,16 @@ from dedrl_denoiser_node.attitude.geometry import (
     transform,
     vector,
 )
-from selfnoise_common.jit import kernel
 
 EPOCH = 0.0975  # s at least: just under 0.1, so that each sample of a jittery 10 Hz stream is an epoch
 REST_EPOCHS = 12
+SENSOR_DELAY = 0.005  # s: a gyro's own filter makes Eq. 3 right at high rates, but not at low ones
 
 # The error state. Attitude errors are about the world's axes, and matrices are stored by rows.
-ATTITUDE, GYRO_BIAS, GYRO_MATRIX, ACCEL_BIAS, ACCEL_MATRIX, VELOCITY, POSITION, STATES = 0, 3, 6, 15, 18, 24, 27, 30
-GYRO_STATES = ACCEL_BIAS
+ATTITUDE, GYRO_BIAS, GYRO_MATRIX, ACCEL_BIAS, ACCEL_MATRIX = 0, 3, 6, 15, 18
+REST_OFFSET = 24  # how much more the gyro reads about the vertical at rest than in motion
+CRUISE = 25  # the velocity that is fixed in the body, as a vehicle's is
+VELOCITY, STATES = 28, 31
 SYMMETRIC = ((0, 3, 4), (3, 1, 5), (4, 5, 2))  # the accelerometer defines the body's axes, so its matrix has no turn
 
 SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 25.0)  # how many times their typical size the gyro's errors may be
@@ -39,10 +42,9 @@ SCALES = (0.1, 0.3, 1.0, 3.0, 10.0, 25.0)  # how many times their typical size t
 # What is believed of the gyro's errors before a run. A model's track holds a second one, in case the model is wrong.
 PRIOR = np.dtype(
     [
-        ("centre", "f8", GYRO_STATES),
+        ("centre", "f8", 3),
         ("bias_axes", "f8", (3, 3)),  # by rows, the eigenvectors of the bias's covariance
         ("bias_variances", "f8", 3),
-        ("matrix_variance", "f8"),
         ("weights", "f8", len(SCALES)),
     ]
 )
@@ -56,7 +58,10 @@ TRACK = np.dtype(
         ("accel_bias", "f8", 3),
         ("lag", "f8"),  # the previous sample's share in a step: 0 is Eq. 3, and 0.5 the trapezoid rule
         ("gyro_noise", "f8"),
-        ("bias_walk", "f8", 3),
+        ("turn_noise", "f8"),
+        ("tilt_floor", "f8"),
+        ("heading_gain", "f8"),
+        ("bias_walk", "f8", (3, 3)),
         # The estimate. `errors` has the layout of the error state, and its attitude part is unused.
         ("attitude", "f8", 4),
         ("errors", "f8", STATES),
@@ -67,9 +72,11 @@ TRACK = np.dtype(
         # The Kalman filter, whose mean is the estimate plus `offset`.
         ("offset", "f8", STATES),
         ("covariance", "f8", (STATES, STATES)),
-        ("motion", "f8"),  # m²/s², the recent mean square of each component of the velocity
+        ("motion", "f8"),  # m²/s², the recent mean square of each horizontal component of the slip
         ("slow_acceleration", "f8", 3),
-        ("agitation", "f8"),
+        ("agitation", "f8"),  # m²/s⁴, likewise of the acceleration less its slow part
+        ("slip", "f8", 3),
+        ("misfit", "f8"),  # the running mean of log `motion`, by which tracks are compared
         # Sums over the open epoch.
         ("axes_sum", "f8", (3, 3)),
         ("rate_sum", "f8", 3),  # before the tracked errors are taken off
@@ -83,40 +90,40 @@ TRACK = np.dtype(
         ("recent", "f8", (REST_EPOCHS, 6)),
         ("epochs", "i8"),
         ("at_rest", "i8"),
-        ("rest_vibration", "f8"),
+        ("rest_rate", "f8", 3),
         # What is published.
         ("heading", "f8"),  # a turn about the vertical that the filter's own frame does not follow
         ("heading_turn", "f8", 4),
         ("attitude_covariance", "f8", (3, 3)),
         ("bias_covariance", "f8", (3, 3)),
         ("matrix_variance", "f8"),
-        ("sensitivity", "f8", (3, GYRO_STATES)),
-        ("debt", "f8", 3),
+        ("debt", "f8", 3),  # rad of correction that the rates have yet to take on
         ("repayment", "f8", 3),
         # Scratch space, since kernels do not allocate.
-        ("transition", "f8", (9, STATES)),
-        ("product", "f8", (9, STATES)),
+        ("transition", "f8", (6, STATES)),
+        ("product", "f8", (6, STATES)),
         ("gain", "f8", STATES),
         ("narrow_offset", "f8", STATES),
         ("narrow_covariance", "f8", (STATES, STATES)),
-        ("trial_offset", "f8", STATES),
-        ("trial_covariance", "f8", (STATES, STATES)),
+        ("evidences", "f8", len(SCALES)),
     ]
 )
 
 
-@kernel
+@part
 def calibrated_rate(track: Record, raw: Vector, correction: Vector) -> Vector:
     """The model's rate, before the errors tracked in this run are taken off."""
     return add(add(transform(track.gyro_matrix, raw), vector(track.gyro_bias), -1.0), correction, 1.0)
 
 
-@kernel
+@part
 def integrate(track: Record, step: float, calibrated: Vector, raw_acceleration: Vector, felt: bool) -> None:
     """Move on by `step` seconds. Unless `felt`, the acceleration is unknown and the velocity is held."""
     errors = track.errors
-    rate = transform(track.gyro_residual, add(calibrated, _part(track, GYRO_BIAS), -1.0))
-    turn = add(scale(rate, step * (1 - track.lag)), vector(track.rate), step * track.lag)
+    rate = transform(track.gyro_residual, add(calibrated, error(track, GYRO_BIAS), -1.0))
+    rate = add(rate, vector(track.rest_rate), -1.0)
+    earlier = max(step * track.lag, step / 2 - SENSOR_DELAY)
+    turn = add(scale(rate, step - earlier), vector(track.rate), earlier)
     attitude = multiply(quaternion(track.attitude), exponential(turn))
     store(track.attitude, attitude)
     store(track.rate, rate)
@@ -124,7 +131,7 @@ def integrate(track: Record, step: float, calibrated: Vector, raw_acceleration: 
     _add_axes(track, attitude, step)
     if felt:
         measured = add(transform(track.accel_matrix, raw_acceleration), vector(track.accel_bias), -1.0)
-        store(track.acceleration, transform(track.accel_residual, add(measured, _part(track, ACCEL_BIAS), -1.0)))
+        store(track.acceleration, transform(track.accel_residual, add(measured, error(track, ACCEL_BIAS), -1.0)))
         accumulate(track.acceleration_sum, measured, step)
         x, y, z = rotate(attitude, vector(track.acceleration))
         if track.aligning > 0:
@@ -133,15 +140,15 @@ def integrate(track: Record, step: float, calibrated: Vector, raw_acceleration: 
         errors[VELOCITY] += step * x
         errors[VELOCITY + 1] += step * y
         errors[VELOCITY + 2] += step * (z - GRAVITY)
-    accumulate(track.velocity_sum, _part(track, VELOCITY), step)
+    accumulate(track.velocity_sum, error(track, VELOCITY), step)
 
 
-@kernel
-def _part(track: Record, first: int) -> Vector:
+@part
+def error(track: Record, first: int) -> Vector:
     return track.errors[first], track.errors[first + 1], track.errors[first + 2]
 
 
-@kernel
+@part
 def _add_axes(track: Record, attitude: Quaternion, step: float) -> None:
     """Integrate the rotation matrix, which is how the attitude's error depends on the bias."""
     w, x, y, z = attitude
@@ -157,18 +164,18 @@ def _add_axes(track: Record, attitude: Quaternion, step: float) -> None:
     axes[2, 2] += step - twice * (x * x + y * y)
 
 
-@kernel
+@part
 def levelled_attitude(track: Record) -> Quaternion:
     attitude = quaternion(track.attitude)
     return multiply(levelling(vector(track.gravity_sum)), attitude) if track.aligning > 0 else attitude
 
 
-@kernel
+@part
 def published_attitude(track: Record) -> Quaternion:
     return multiply(quaternion(track.heading_turn), levelled_attitude(track))
 
 
-@kernel
+@part
 def set_heading(track: Record, heading: float) -> None:
     track.heading = heading
     store(track.heading_turn, (math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)))
