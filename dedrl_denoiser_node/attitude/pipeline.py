@@ -50,7 +50,7 @@ from selfnoise_common.jit import kernel
 
 # The columns of the output.
 RATE, ACCELERATION, ATTITUDE, ATTITUDE_COVARIANCE, RATE_COVARIANCE, COLUMNS = 0, 3, 6, 10, 19, 28
-LOCAL_SHARE = 0.5  # of the network's local correction: on runs that it has not seen, the filter does best with half
+LOCAL_SHARE = 0.25  # of the network's local correction: on unseen runs, the filter does worse with more
 UNSEEN_RATE = 0.3  # rad/s that a robot may turn at during a gap, beyond its recent rate
 
 

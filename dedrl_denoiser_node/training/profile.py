@@ -24,6 +24,7 @@ _UNSEEN_SPREAD = 2e-3  # rad/s from run to run, when there is only one run to ju
 _MATRIX_SPREAD = 1.3e-3  # of a matrix that is fitted to one run
 _TURN_NOISE = 4e-4  # √s
 _UNAIDED = 0.3  # the weight of the errors that the calibration leaves without the network
+_REST_TRUST = 0.4  # most of the scatter of the runs' offsets at rest is the noise of measuring them
 _NEW_RUN = 1.5  # how much more bias is left in a new run than in those trained on
 _LEVEL_WORLD = 0.1  # rad: a larger tilt error means that the truth's z does not point up
 _STILL = 6e-3  # rad in a second
@@ -142,7 +143,8 @@ def _gyro_errors(model: GyroModel, labelled: list[Labelled]) -> dict[str, Floats
         # What moves the bias between runs, such as heat, moves it within them too.
         "bias_walk": np.clip(walk / 2, 1e-5, 0.01) ** 2 * covariance * 3 / np.trace(covariance),
         "rest_offset": np.array(offset),
-        "rest_spread": np.sqrt(np.sum((np.array(offsets) - offset) ** 2) / max(len(offsets) - 1, 1) + 1e-4**2),
+        "rest_spread": _REST_TRUST
+        * np.sqrt(np.sum((np.array(offsets) - offset) ** 2) / max(len(offsets) - 1, 1) + 1e-4**2),
         "gyro_matrix_spread": _MATRIX_SPREAD / np.sqrt(len(biases)),
     }
 
