@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.16)
 project(selfnoise)
 
 find_package(ament_cmake REQUIRED)
@@ -16,13 +16,9 @@ foreach(package selfnoise_common selfnoise_cli dedrl_denoiser_node egonoise_node
   ament_python_install_package(${package})
 endforeach()
 
-# The executables run the python3 on the PATH, not the one that built them, so that the libraries which come from
-# pip can live in a virtual environment.
 function(install_executable name module)
   set(script ${CMAKE_CURRENT_BINARY_DIR}/executables/${name})
-  file(GENERATE OUTPUT ${script}
-    CONTENT "#!/usr/bin/env python3\nfrom ${module} import main\n\nraise SystemExit(main())\n"
-    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  configure_file(scripts/executable.in ${script} @ONLY)
   foreach(folder ${ARGN})
     install(PROGRAMS ${script} DESTINATION ${folder})
   endforeach()

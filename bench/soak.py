@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,16 @@ import numpy as np
 from audio_common_msgs.msg import AudioDataStamped, AudioInfo
 from sensor_msgs.msg import Imu, JointState
 from speed_inputs import audio_model, talking_robot
-from watching import match, megabytes, subscribe, waiting
+from watching import match, megabytes, subscribe
 
 from dedrl_denoiser_node.simulation import simulate
 from selfnoise_cli.player.events import Event, imu_events, scene_events
 from selfnoise_cli.player.listening import listening
 from selfnoise_cli.player.processes import command_line, running
 from selfnoise_common.messages.headers import stamp_ns
+from selfnoise_common.ros.feed import waiting
 from selfnoise_common.ros.stamps import to_stamp
+from selfnoise_common.samples import ImuSamples
 
 MINUTES = 60
 MINUTE, EPOCH = 60 * 10**9, 10**18  # ns
@@ -146,21 +147,24 @@ def soak(
 
 
 def soak_gyro() -> None:
-    simulation = simulate("handheld", 60, 200, seed=3)
-    imu = simulation.imu
+    simulation = simulate("handheld", 60 * MINUTES, 200, seed=3)
+    imu, true = simulation.imu, simulation.truth.attitudes
+    rows_by_minute = iter(np.array_split(np.arange(len(true)), MINUTES))
 
     def read(message: Imu) -> Any:
         q, w = message.orientation, message.angular_velocity
         return [[q.w, q.x, q.y, q.z, w.x, w.y, w.z, message.orientation_covariance.sum()]]
 
     def minute(start: int) -> Iterator[Event]:
-        return imu_events([replace(imu, stamps=imu.stamps - imu.stamps[0] + start)])
+        rows = next(rows_by_minute)
+        stamps = imu.stamps[rows] - imu.stamps[rows[0]] + start
+        return imu_events([ImuSamples(stamps, imu.rates[rows], imu.accelerations[rows])])
 
-    def tilt_error(rows: Any) -> float:
+    def tilt_error(rows: Any, truth: Any) -> float:
         """RMS in degrees, over the last 30 s."""
         ups = [
             np.stack([x * z - w * y, y * z + w * x, 0.5 - x * x - y * y]) * 2
-            for w, x, y, z in (rows[-6000:, :4].T, simulation.truth.attitudes[-6000:].T)
+            for w, x, y, z in (rows[-6000:, :4].T, truth[-6000:].T)
         ]
         return float(np.degrees(np.sqrt(np.mean(np.sum((ups[0] - ups[1]) ** 2, axis=0)))))
 
@@ -172,7 +176,7 @@ def soak_gyro() -> None:
         read,
     )
     rows = np.concatenate(outputs)
-    first, last = tilt_error(rows[: len(imu.stamps)]), tilt_error(rows)
+    first, last = tilt_error(rows[:12_000], true[:12_000]), tilt_error(rows, true)
     print(f"tilt error: {first:.2f}° in the first minute, and {last:.2f}° in the last")
     if last > first + 1:
         raise SystemExit("the attitude did not recover")

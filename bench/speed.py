@@ -16,9 +16,9 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from attitude_peers import riann_network
 from audio_peers import StreamingGtcrn
 from audio_tables import print_table
-from riann.riann import RIANN
 from speed_inputs import audio_model, talking_robot
 from vqf import VQF
 
@@ -58,7 +58,7 @@ def gyro_class_row(seconds: int, rate: int) -> list[str]:
         return lambda: all(step(*row) for row in rows)
 
     def riann_steps() -> Callable[[], object]:
-        network = RIANN()
+        network = riann_network()
         network.set_sampling_rate(rate)
         return lambda: [network.predict_step(push, turn) for _, turn, push in rows[:3000]]
 

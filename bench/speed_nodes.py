@@ -15,12 +15,13 @@ from geometry_msgs.msg import PoseStamped
 from naoqi_bridge_msgs.msg import AudioBuffer
 from sensor_msgs.msg import Imu
 from speed_inputs import audio_model, talking_robot
-from watching import cpu_seconds, match, megabytes, subscribe, waiting
+from watching import cpu_seconds, match, megabytes, subscribe
 
 from dedrl_denoiser_node.simulation import simulate
 from selfnoise_cli.player.events import Event, imu_events, motor_events
 from selfnoise_cli.player.listening import listening
 from selfnoise_cli.player.processes import command_line, running
+from selfnoise_common.ros.feed import waiting
 from selfnoise_common.ros.stamps import to_stamp
 
 _EPOCH = 10**18  # ns

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,8 @@ def megabytes(pid: int, field: str = "VmRSS") -> float:
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
 
 
-def waiting(subscription: Any, raw: bool = False) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The messages that have come, with their info. An executor would cost more than the node under test."""
-    while taken := subscription.handle.take_message(subscription.msg_type, raw):
-        yield taken
-
-
 def subscribe(node: Node, kind: Any, topic: str) -> Any:
+    """A subscription to be read with `waiting`. An executor would cost more than the node under test."""
     return node.create_subscription(kind, topic, lambda message: None, 4000)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from selfnoise_common.limits import MAX_QUEUE
 from selfnoise_common.settings import Settings, setting
 
 
@@ -18,4 +19,4 @@ class GyroNodeSettings(Settings):
     )
     publish_tf: bool = setting(False, "Publish the attitude on /tf, from the fixed frame to the IMU's", live=True)
     reverse_tf: bool = setting(False, "Publish that transform from the IMU's frame to the fixed one", live=True)
-    queue_size: int = setting(1000, "Messages that may wait; past that the oldest is dropped", bounds=(1, 100_000))
+    queue_size: int = setting(1000, "Messages that may wait; past that the oldest is dropped", bounds=(1, MAX_QUEUE))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from selfnoise_common.limits import MAX_QUEUE
 from selfnoise_common.settings import Settings, setting
 
 
@@ -17,4 +18,6 @@ class AudioNodeSettings(Settings):
     motor_wait: float = setting(
         0.05, "Longest that sound waits for the motor data of its time", unit="s", bounds=(0, 1), live=True
     )
-    queue_size: int = setting(200, "Audio messages that may wait; past that the oldest is dropped", bounds=(1, 100_000))
+    queue_size: int = setting(
+        200, "Audio messages that may wait; past that the oldest is dropped", bounds=(1, MAX_QUEUE)
+    )

@@ -149,7 +149,7 @@ def main() -> None:
         requirements = (f"requirements/{name}.txt" for name in ("pins", "development", "ros-wheels"))
         update(install_libraries, "installing the Python libraries (a few minutes, once)", *requirements)
         update(build_interfaces, "building the drivers' messages", "interfaces/*/*/msg/*.msg")
-        package = ("CMakeLists.txt", "package.xml", "msg/*", "config/*", "launch/*.py", "resource/*")
+        package = ("CMakeLists.txt", "package.xml", "scripts/*.in", "msg/*", "config/*", "launch/*.py", "resource/*")
         update(build_package, "building the ROS package", *package)
     print(WORKSPACE)
 

@@ -6,6 +6,7 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 MIN_SOUND_RATE, MAX_SOUND_RATE = 4_000, 192_000  # Hz
 MAX_CHANNELS = 32
 MAX_MOTORS = 64
+MAX_QUEUE = 4000  # messages; past 5000, Fast DDS refuses new ones and stalls their publisher
 MAX_LINE_CHARACTERS = 2**16
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import rclpy
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import QoSProfile
 
 from selfnoise_common.errors import SelfnoiseError
+from selfnoise_common.limits import MAX_QUEUE
+from selfnoise_common.ros.feed import waiting
 
 
 class Listener:
@@ -25,10 +26,14 @@ class Listener:
         self.executor = SingleThreadedExecutor(context=context)
         self.executor.add_node(self.node)
 
-    def collect(self, kind: Any, topic: str, qos: int | QoSProfile = 100_000) -> list[Any]:
+    def collect(self, kind: Any, topic: str) -> list[Any]:
         """A list that gains the topic's messages during `wait`."""
         messages: list[Any] = []
-        self.node.create_subscription(kind, topic, lambda message: messages.append(message), qos)
+
+        def keep(message: Any) -> None:
+            messages.extend([message, *(more for more, _ in waiting(subscription))])
+
+        subscription = self.node.create_subscription(kind, topic, keep, MAX_QUEUE)
         return messages
 
     def wait(self, condition: Callable[[], object], what: str, seconds: float = 120) -> None:

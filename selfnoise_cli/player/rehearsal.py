@@ -15,11 +15,11 @@ from selfnoise_cli.player.listening import Listener, listening
 from selfnoise_cli.player.processes import command_line, running
 from selfnoise_common.arrays import Floats, Integers
 from selfnoise_common.errors import SelfnoiseError
+from selfnoise_common.limits import MAX_QUEUE
 from selfnoise_common.messages import pcm
 from selfnoise_common.messages.headers import stamp_ns
 from selfnoise_common.recordings import Recording
 
-_QUEUE = 100_000  # a demo may fall behind, but should lose nothing
 _QUIET = 3.0  # s without output, which is longer than the audio node holds the last of its sound
 _START, _LONGEST = 300, 86_400  # s
 
@@ -38,7 +38,7 @@ def rehearse(recording: Recording, gyro_model: str, audio_model: str, speed: flo
         states: list[list[Any]] = []
 
         def start(executable: str, state_type: Any, model: str) -> None:
-            line = command_line(executable, listener.namespace, {"model": model, "queue_size": _QUEUE})
+            line = command_line(executable, listener.namespace, {"model": model, "queue_size": MAX_QUEUE})
             states.append(listener.collect(state_type, f"{executable}/state"))
             nodes.append(stack.enter_context(running([*line, "--log-level", "error"])))
 

@@ -77,7 +77,7 @@ class FileRecording(Recording):
         if settings.topic or settings.motor_topic not in ("", "none"):
             raise RecordingError(f"{self.path} is not a bag, and has no topic {settings.topic or settings.motor_topic}")
         motors = self._motor_blocks(self._motors) if self._motors and not settings.motor_topic else iter(())
-        waiting = next(motors, None)
+        waiting = first = next(motors, None)
         with self._bundle.open_on_disk(self._sounds[0]) as file:
             for sound in sound_blocks(file, settings.channel, self._bundle.label(self._sounds[0])):
                 end = sound.time + len(sound.samples) / sound.rate
@@ -85,6 +85,16 @@ class FileRecording(Recording):
                     yield select_rows(waiting, slice(due))
                     waiting = select_rows(waiting, slice(due, None)) if due < len(waiting.times) else next(motors, None)
                 yield sound
+        if first and waiting is first:
+            raise RecordingError(
+                f"{self.path}: motors.csv starts at {first.times[0]:g} s, after the sound has ended; "
+                "its times must count from the first audio sample"
+            )
+
+    def check_output(self, path: Path) -> None:
+        super().check_output(path)
+        if self._sounds and path.name.lower() in SOUND_NAMES and path.parent.resolve() == self.path.resolve():
+            raise RecordingError(f"cannot write {path}: the recording would then hold two sounds")
 
     def _motor_blocks(self, name: str) -> Iterator[MotorSamples]:
         source, latest = self._bundle.label(name), -np.inf

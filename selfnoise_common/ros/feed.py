@@ -1,13 +1,28 @@
 """A subscription that fits itself to whatever publishes on its topic, and counts the messages that go missing."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from selfnoise_common.limits import MAX_QUEUE
+
+_BATCH = 50
+
+
+def waiting(subscription: Any, raw: bool = False) -> Iterator[tuple[Any, Any]]:
+    """Take a subscription's messages, each with its info, until none is left."""
+    while True:
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, raw)
+        if taken is None:
+            return
+        yield taken
 
 
 def message_class(name: str) -> Any:
@@ -94,8 +109,13 @@ class Feed:
         )
         no_events = SubscriptionEventCallbacks(use_default_callbacks=False)
         self._subscription = self._node.create_subscription(
-            message_class(form.kind), self.topic, self._on_message, qos, event_callbacks=no_events
+            message_class(form.kind), self.topic, self._on_ready, qos, event_callbacks=no_events
         )
+
+    def _on_ready(self, message: Any, info: Any) -> None:
+        """A turn of the executor costs several times what a message does, so a backlog is taken in batches."""
+        self._on_message(message, info)
+        self.drain(_BATCH)
 
     def _on_message(self, message: Any, info: Any) -> None:
         # A full queue overwrites its oldest message silently; only the publisher's own count shows it.
@@ -107,12 +127,7 @@ class Feed:
             self._sequences[key] = number
         self._receive(self, message, info["received_timestamp"] or time.time_ns())
 
-    def drain(self) -> None:
+    def drain(self, limit: int = MAX_QUEUE) -> None:
         """Handle the messages that are waiting now, ahead of the executor, which takes one per topic in turn."""
-        subscription = self._subscription
-        for _ in range(self._wanted.depth if subscription else 0):
-            with subscription.handle:
-                taken = subscription.handle.take_message(subscription.msg_type, False)
-            if taken is None:
-                return
-            self._on_message(*taken)
+        for message, info in islice(waiting(self._subscription), limit if self._subscription else 0):
+            self._on_message(message, info)

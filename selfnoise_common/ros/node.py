@@ -129,6 +129,8 @@ class SelfnoiseNode(Node, ABC):
 
 def run(make: Callable[[], SelfnoiseNode]) -> int:
     """Spin a node until Ctrl-C or SIGTERM, and return the exit status."""
+    # numba loads scipy's BLAS if it can. No kernel uses it, and it would cost memory and time at each start.
+    sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     try:
         rclpy.init()
         rclpy.spin(make())

@@ -132,3 +132,15 @@ def test_real_data_sets_keep_every_digit(data, name):
     assert imu.stamps.tolist() == [int(Decimal(row[0])) for row in rows]
     assert np.hstack([imu.rates, imu.accelerations]).tolist() == [list(map(float, row[1:])) for row in rows]
     assert (np.diff(open_recording(path).truth().stamps) > 0).all()
+
+
+def test_a_motor_log_on_another_clock_is_refused(folder):
+    (folder / "motors.csv").write_text("time [s],knee [rad]\n1800000000,0\n1800000000.01,1\n")
+    with pytest.raises(RecordingError, match="after the sound has ended"):
+        open_recording(folder).scene()
+
+
+def test_an_output_may_not_become_a_second_sound(folder):
+    for name in ("audio.wav", "audio.flac"):
+        with pytest.raises(RecordingError, match="cannot write"):
+            open_recording(folder).check_output(folder / name)

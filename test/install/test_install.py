@@ -94,9 +94,6 @@ def test_pip(extra, route, source, wheel, recording, tmp_path):
     address = wheel.as_uri() if route == "wheel" else f"git+{source.as_uri()}"
     run(venv, tmp_path, "pip", "uninstall", "--yes", "selfnoise")
     run(venv, tmp_path, "pip", "install", "--constraint", PINS, f"selfnoise{extra} @ {address}")
-    # numba goes by a file's time, and need not compile the same code again after each install.
-    for path in venv.glob("lib/*/site-packages/*_node/**/*.py"):
-        os.utime(path, (0, 0))
 
     run(venv, tmp_path, "selfnoise", "gyro", "denoise", recording.path, "--model", "tumvi", "--out", "out.csv")
     expected = GyroDenoiser(load_model("tumvi")).process(recording.imu()).attitude

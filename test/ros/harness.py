@@ -8,7 +8,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from selfnoise_cli.player.processes import command_line, running
 
-RELIABLE = QoSProfile(depth=100_000)
+RELIABLE = QoSProfile(depth=4000)
 BEST_EFFORT = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 

@@ -54,9 +54,9 @@ def test_a_real_flight_comes_out_as_the_command_writes_it(ros, data, command, tm
     values = np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[:, 1:]
     output, truth = ros.collect(Imu, OUTPUT), ros.collect(PoseStamped, "imu/attitude_true")
     clock = ros.collect(Clock, "clock")
-    ros.start(NODE, "euroc", queue_size=30_000)
+    ros.start(NODE, "euroc", queue_size=4000)
     ros.play(flight, "--speed", 8)
-    ros.wait(lambda: len(output) >= len(stamps), "the output")
+    ros.wait(lambda: output and stamp_ns(output[-1]) == stamps[-1], "the output", 60)
 
     assert [stamp_ns(message) for message in output] == stamps.tolist()
     np.testing.assert_allclose(rates_and_attitudes(output), values, atol=1e-8)
