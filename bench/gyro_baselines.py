@@ -26,9 +26,13 @@ def _causal(inputs: int, outputs: int, taps: int, dilation: int) -> nn.Module:
     return nn.Sequential(padding, convolution, nn.BatchNorm1d(outputs), nn.GELU(), nn.Dropout(0.1))
 
 
-class _Residual(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        result: Tensor = input + super().forward(input)
+class _Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        result: Tensor = hidden + self.layers(hidden)
         return result
 
 

@@ -33,8 +33,8 @@ def usable_rows(imu: ImuSamples) -> Integers:
     stamps = imu.stamps[rows]
     rows = rows[np.abs(stamps - median_filter(stamps, 5, mode="mirror")) < LONGEST_STEP * 1e9]
     stamps = imu.stamps[rows]
-    rising: Booleans = np.diff(np.maximum.accumulate(stamps), prepend=stamps[:1] - 1) > 0
-    return rows[rising]
+    rising: Integers = rows[np.diff(np.maximum.accumulate(stamps), prepend=stamps[:1] - 1) > 0]
+    return rising
 
 
 def unbroken_stretches(imu: ImuSamples) -> list[ImuSamples]:

@@ -43,7 +43,8 @@ class Track:
 
         def pool(values: Floats) -> Floats:
             sums = np.cumsum(values * np.diff(times, prepend=0))
-            return np.diff(np.interp(edges, times, sums) / FRAME_PERIOD)
+            pooled: Floats = np.diff(np.interp(edges, times, sums) / FRAME_PERIOD)
+            return pooled
 
         sensors = self.imu.rates, self.imu.accelerations
         means = [np.stack([pool(axis) for axis in sensor.T], axis=1) for sensor in sensors]
