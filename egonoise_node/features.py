@@ -65,12 +65,12 @@ def _track_floor(values: Floats, memory: Floats, row: int, age: int, slowest: fl
 
 
 @kernel
-def _follow_level(mean: float, totals: Floats, age: int) -> float:
+def _follow_level(mean: np.float32, totals: Floats, age: int) -> np.float32:
     """The mean power of the last seconds, which forgets a bang or a change of gain sooner than a plain mean would."""
     totals[2] = max(mean, 0.85 * totals[2])
     frames = min(age + 1, 150 if totals[2] > 0.003 * totals[1] else 15)
     totals[1] += (mean - totals[1]) / frames
-    return totals[1] + _TINY
+    return np.float32(totals[1] + _TINY)
 
 
 @kernel

@@ -35,7 +35,7 @@ class AudioModel:
         description: dict[str, Any] = {"method": self.method, "provenance": self.provenance}
         if self.method == "default":
             description["frames"] = _FRAMES
-        tensors = {}
+        tensors: dict[str, Any] = {}
         for name, part in (("robot", self.robot), ("network", self.network), ("paper", self.paper)):
             if part is not None:
                 description[name], own = part.to_tensors()

@@ -69,5 +69,5 @@ def denoise(
         from egonoise_node import paper  # here, since it loads scipy
 
         return paper.suppress(scene, model.paper, dict(ratios or {}))
-    blocks = [scene.sound] if scene.motors is None else [scene.motors, scene.sound]
+    blocks: list[Sound | MotorSamples] = [scene.sound] if scene.motors is None else [scene.motors, scene.sound]
     return next(denoise_blocks(blocks, model, ratios, settings)).samples

@@ -21,4 +21,4 @@ class SuppressorSettings(Settings):
 
 @dataclass(frozen=True)
 class TuningSettings(Settings):
-    tuning_steps: int = setting(400, "With --speech: steps of fine-tuning, about three a second", bounds=(1, 100_000))
+    tuning_steps: int = setting(250, "With --speech: steps of fine-tuning, about three a second", bounds=(1, 100_000))

@@ -15,7 +15,7 @@ from scipy.ndimage import uniform_filter1d
 from egonoise_node import stft
 from selfnoise_common.arrays import Floats
 from selfnoise_common.jit import kernel
-from selfnoise_common.samples import MotorSamples, Scene, Sound
+from selfnoise_common.samples import MotorSamples, MotorUnit, Scene, Sound
 
 Kind = Literal["arm", "drone"]
 
@@ -127,13 +127,15 @@ def _log(kind: Kind, robot: Generator, take: Generator, speeds: Floats) -> Motor
     clock = np.arange(speeds.shape[1]) / CONTROL_RATE - robot.uniform(0, 0.08)
     times = np.arange(0, clock[-1], 1 / robot.choice([30, 50, 100, 100] if kind == "arm" else [10, 20, 50]))
     names = tuple(f"{'joint' if kind == 'arm' else 'rotor'}{number + 1}" for number in range(len(speeds)))
+    unit: MotorUnit = "rad" if kind == "arm" else "rpm"
+    units = (unit,) * len(names)
     if kind == "arm":
         tick = 2 * np.pi / 2 ** robot.choice([12, 12, 16])
         angles = np.column_stack([np.interp(times, clock, np.cumsum(speed) / CONTROL_RATE) for speed in speeds])
-        return MotorSamples(names, ("rad",) * len(names), times, np.round(angles / tick) * tick)
+        return MotorSamples(names, units, times, np.round(angles / tick) * tick)
     rpm = np.column_stack([np.interp(times, clock, speed) for speed in speeds]) * 60 / (2 * np.pi)
     rpm *= 1 + log_uniform(robot, 0.0005, 0.01) * take.standard_normal(rpm.shape)
-    return MotorSamples(names, ("rpm",) * len(names), times, np.round(rpm))
+    return MotorSamples(names, units, times, np.round(rpm))
 
 
 def _chance_events(robot: Generator, take: Generator, count: int) -> Floats:

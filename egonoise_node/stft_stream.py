@@ -45,7 +45,7 @@ class FrameStream:
         self.hop = hop_at(rate)
         self._analysis, self._synthesis = stft.windows(self.hop)
         self._frame = np.zeros(len(self._analysis), np.float32)
-        self._tail = np.zeros(self.hop, np.float32)
+        self._tail: Floats = np.zeros(self.hop, np.float32)
         self._offsets = np.zeros(4)
         self._filled = 0
         self._started = False

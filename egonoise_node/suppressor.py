@@ -95,7 +95,10 @@ class Suppressor:
         self.on_frame: Callable[[Floats, Floats, dict[str, float]], None] | None = None
         self._calibrated = model.robot is not None
         self._estimator = NoiseEstimator(model.robot, dict(ratios or {}))
-        self._filters = {True: NetworkFilter(model.network or shipped_network()), False: WienerFilter()}
+        self._filters: dict[bool, NetworkFilter | WienerFilter] = {
+            True: NetworkFilter(model.network or shipped_network()),
+            False: WienerFilter(),
+        }
         self._power, self._power_after, self._gains = np.zeros((3, stft.BINS), np.float32)
         self._filtered = np.zeros(stft.BINS, np.complex64)
         self.configure(settings)

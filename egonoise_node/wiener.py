@@ -13,7 +13,7 @@ class WienerFilter:
         self.reset()
 
     def reset(self) -> None:
-        self._speech = np.zeros(stft.BINS, np.float32)
+        self._speech: Floats = np.zeros(stft.BINS, np.float32)
 
     def step(self, spectrum: Spectra, noises: Floats, filtered: Spectra, gains: Floats) -> None:
         """Fill `filtered` and `gains` (BINS,) from a spectrum and the noise model's three rows."""

@@ -131,7 +131,7 @@ class SimulatedExamples:
         elif fault < 0.15:
             estimates[:] = self._excerpt()[1] * noise_power
         elif fault < 0.17:
-            estimates[rng.integers(FRAMES) :] = estimates.mean(0).sum(0) * np.float32([[0], [1], [0]])
+            estimates[rng.integers(FRAMES) :] = estimates.mean(0).sum(0) * np.array([[0], [1], [0]])
 
     def __call__(self) -> Example:
         rng = self._rng

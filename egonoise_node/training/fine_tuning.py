@@ -12,7 +12,7 @@ from egonoise_node.training.torch_network import Network
 from egonoise_node.training.trainer import Trainer, learning_rate
 from egonoise_node.training.voices import Voices
 
-_PEAK_RATE = 6e-4
+_PEAK_RATE = 1e-3
 _OWN_SHARE = 0.6  # of the examples. The rest are other robots: a minute of noise alone is soon learned by heart.
 
 

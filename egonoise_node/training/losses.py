@@ -25,7 +25,7 @@ def _normalised_envelopes(powers: Tensor, active: Tensor) -> Tensor:
     bands = (bands - (bands * active).sum(1, True) / active.sum(1, True).clamp(min=1)) * active
     bands = bands * (bands.square().sum(1, True) + 1e-3).rsqrt()
     bands = bands - bands.mean(2, True)
-    return bands * (bands.square().sum(2, True) + 1e-3).rsqrt()
+    return torch.mul(bands, (bands.square().sum(2, True) + 1e-3).rsqrt())
 
 
 def loss(estimate: Tensor, speech: Tensor, tolerance: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import SelfnoiseError
 from selfnoise_common.files import check_destination
 
-STEPS = 7000
+STEPS = 5800
 _PEAK_RATE = 5e-3
 _HELD_OUT = 20  # every so many speech files are kept for validation
 _VALIDATION_EXAMPLES = 16

@@ -54,7 +54,7 @@ def _pass_where_positive(gradient: Floats, values: Floats) -> None:
 
 
 def _rectify(values: Tensor) -> Tensor:
-    rectified: Tensor = _Rectify.apply(values)
+    rectified: Tensor = _Rectify.apply(values)  # type: ignore[no-untyped-call]
     return rectified
 
 
@@ -62,7 +62,7 @@ class Network(nn.Module):
     def __init__(self, weights: NetworkWeights | None = None) -> None:
         super().__init__()
         self.memory = nn.LSTM(UNITS, UNITS)
-        self.memory.bias_hh_l0.requires_grad_(False).zero_()  # one bias is enough
+        self.memory.get_parameter("bias_hh_l0").requires_grad_(False).zero_()  # one bias is enough
         self.layers = nn.ModuleDict({name: nn.Linear(i, o) for name, (o, i) in LAYERS.items() if name != "memory"})
         with torch.no_grad():
             for name, scale in (("encode", 2), ("evidence", 3), ("local", 1.5), ("refine", 1.5)):
@@ -134,4 +134,4 @@ def synthesise(spectra: Tensor) -> Tensor:
     """The finished samples (B, (T − 1) · HOP) of spectra (T, B, BINS)."""
     tails = torch.fft.irfft(spectra)[..., -stft.OVERLAP :] * torch.from_numpy(stft.SYNTHESIS_WINDOW)
     first, second = tails.split(stft.HOP, -1)
-    return (second[:-1] + first[1:]).transpose(0, 1).flatten(1)
+    return torch.add(second[:-1], first[1:]).transpose(0, 1).flatten(1)

@@ -76,7 +76,7 @@ class Voices:
         speed = float(np.exp(rng.triangular(-0.25, 0, 0.3)))
         needed, pieces = int(length * speed) + 64, []
         while needed > 0:
-            utterance = self.utterances[rng.integers(len(self.utterances))]
+            utterance = self.utterances[int(rng.integers(len(self.utterances)))]
             start = rng.integers(max(len(utterance) - needed // 2, 1))
             piece = utterance[start : start + needed]
             if rng.random() < 0.12:
@@ -89,6 +89,6 @@ class Voices:
             speech = _recolour(rng, speech)
         if rng.random() < 0.2:
             real = self.rooms and rng.random() < 0.2
-            room = self.rooms[rng.integers(len(self.rooms))] if real else _simulated_room(rng)
+            room = self.rooms[int(rng.integers(len(self.rooms)))] if real else _simulated_room(rng)
             speech = signal.fftconvolve(speech, room)[:length]
         return np.asarray(speech * (rng.choice([-1, 1]) / (speech.std() + 1e-9)), np.float32)
