@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -101,8 +102,10 @@ class GyroDenoiser:
 
     def process(self, samples: ImuSamples) -> Estimate:
         """Take many readings, with the same result as from `step`."""
-        stamps = np.require(samples.stamps, np.int64, "CWAE")
-        rates, accelerations = (np.require(x, np.float64, "CWAE") for x in (samples.rates, samples.accelerations))
+        stamps = np.require(samples.stamps, np.int64, ["C", "W", "A", "E"])
+        rates, accelerations = (
+            np.require(x, np.float64, ["C", "W", "A", "E"]) for x in (samples.rates, samples.accelerations)
+        )
         if stamps.ndim != 1 or not rates.shape == accelerations.shape == (len(stamps), 3):
             shapes = f"{stamps.shape}, {rates.shape} and {accelerations.shape}"
             raise RecordingError(f"stamps, rates and accelerations must be (N,), (N, 3) and (N, 3), not {shapes}")
@@ -134,7 +137,7 @@ class GyroDenoiser:
 
     def _restart(self) -> None:
         self._state = deepcopy(self._start)
-        self._records = self._options, self._log, *vars(self._state).values()
+        self._records: tuple[Any, ...] = self._options, self._log, *vars(self._state).values()
 
     def _run(self, stamps: Integers, rates: Floats, accelerations: Floats) -> Floats:
         out = np.empty((len(stamps), pipeline.COLUMNS))

@@ -1,5 +1,7 @@
 """A gyro model: one IMU's calibration, the network that refines it, and what is left after both."""
 
+# ruff: noqa: RUF009  # `_within` returns a field
+
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,9 +17,10 @@ SHIPPED = Path(__file__).with_name("models")
 T = TypeVar("T", bound="_Tensors")
 
 
-def _within(low: float, high: float, default: Floats) -> dict[str, Any]:
-    """Arguments of `field` for an array with the shape of `default`, whose elements lie between `low` and `high`."""
-    return {"default_factory": default.copy, "metadata": {"shape": default.shape, "bounds": (low, high)}}
+def _within(low: float, high: float, default: Floats | float) -> Any:
+    """Declare an array with the shape of `default`, whose elements lie between `low` and `high`."""
+    metadata = {"shape": np.shape(default), "bounds": (low, high)}
+    return field(default_factory=lambda: np.array(default), metadata=metadata)
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,10 @@ class _Tensors:
 class Calibration(_Tensors):
     """clean = matrix @ raw − bias, in rad/s and m/s². The default changes nothing."""
 
-    gyro_matrix: Floats = field(**_within(-4, 4, np.eye(3)))
-    gyro_bias: Floats = field(**_within(-2, 2, np.zeros(3)))
-    accel_matrix: Floats = field(**_within(-4, 4, np.eye(3)))
-    accel_bias: Floats = field(**_within(-10, 10, np.zeros(3)))
+    gyro_matrix: Floats = _within(-4, 4, np.eye(3))
+    gyro_bias: Floats = _within(-2, 2, np.zeros(3))
+    accel_matrix: Floats = _within(-4, 4, np.eye(3))
+    accel_bias: Floats = _within(-10, 10, np.zeros(3))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,21 +78,21 @@ class Calibration(_Tensors):
 class Profile(_Tensors):
     """The errors that a model leaves, as standard deviations. The default describes an unknown consumer-grade IMU."""
 
-    gyro_noise: Floats = field(**_within(1e-7, 1, np.array(3e-4)))  # rad/√s: the angle random walk
-    turn_noise: Floats = field(**_within(0, 1, np.array(2.5e-3)))  # √s: more of it for each rad/s of rate
-    bias_covariance: Floats = field(**_within(-1, 1, np.eye(3) * 3.3e-3**2))  # rad²/s², from run to run
-    bias_walk: Floats = field(**_within(-1, 1, np.eye(3) * 2e-5**2))  # rad²/s³, how fast that covariance grows
-    rest_offset: Floats = field(**_within(-0.1, 0.1, np.array(0.0)))  # rad/s more about the vertical at rest
-    rest_spread: Floats = field(**_within(1e-7, 0.1, np.array(1e-4)))  # rad/s
-    gyro_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(1e-3)))
-    accel_bias_spread: Floats = field(**_within(1e-7, 10, np.array(0.04)))  # m/s²
-    accel_matrix_spread: Floats = field(**_within(1e-7, 1, np.array(0.005)))
+    gyro_noise: Floats = _within(1e-7, 1, 3e-4)  # rad/√s: the angle random walk
+    turn_noise: Floats = _within(0, 1, 2.5e-3)  # √s: more of it for each rad/s of rate
+    bias_covariance: Floats = _within(-1, 1, np.eye(3) * 3.3e-3**2)  # rad²/s², from run to run
+    bias_walk: Floats = _within(-1, 1, np.eye(3) * 2e-5**2)  # rad²/s³, how fast that covariance grows
+    rest_offset: Floats = _within(-0.1, 0.1, 0.0)  # rad/s more about the vertical at rest
+    rest_spread: Floats = _within(1e-7, 0.1, 1e-4)  # rad/s
+    gyro_matrix_spread: Floats = _within(1e-7, 1, 1e-3)
+    accel_bias_spread: Floats = _within(1e-7, 10, 0.04)  # m/s²
+    accel_matrix_spread: Floats = _within(1e-7, 1, 0.005)
     # What makes the published covariance match the errors seen in training.
-    tilt_floor: Floats = field(**_within(0, 1, np.array(3e-3)))  # rad, added in quadrature
-    heading_gain: Floats = field(**_within(0.01, 100, np.array(1.0)))  # a factor on the standard deviation
-    lag: Floats = field(**_within(0, 1, np.array(0.0)))  # the previous sample's share in a step's turn
+    tilt_floor: Floats = _within(0, 1, 3e-3)  # rad, added in quadrature
+    heading_gain: Floats = _within(0.01, 100, 1.0)  # a factor on the standard deviation
+    lag: Floats = _within(0, 1, 0.0)  # the previous sample's share in a step's turn
     # The mean direction of gravity in training, and the least cosine to it that still looks familiar.
-    posture: Floats = field(**_within(-1, 1, np.array([0.0, 0.0, 1.0, -1.0])))
+    posture: Floats = _within(-1, 1, np.array([0.0, 0.0, 1.0, -1.0]))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -91,7 +91,7 @@ def _integral(values: Floats, times: Floats) -> Floats:
 def _onset(times: Floats, seconds: float = 2.0) -> Floats:
     """Rise smoothly from 0 at time 0 to 1."""
     share = np.clip(times / seconds, 0, 1)
-    return share**3 * (10 - 15 * share + 6 * share**2)
+    return np.asarray(share**3 * (10 - 15 * share + 6 * share**2))
 
 
 def _sway(times: Floats, random: np.random.Generator, sizes: tuple[float, ...], low: float, high: float) -> Floats:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from numba.extending import register_jitable
 
@@ -19,4 +19,5 @@ def part(function: F) -> F:
 
     Unlike a kernel, it gets no wrapper and no cache file, and is not compiled anew for each constant argument.
     """
-    return cast(F, register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function))
+    register_jitable(error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function)
+    return function

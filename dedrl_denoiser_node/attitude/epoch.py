@@ -9,6 +9,7 @@ from dedrl_denoiser_node.attitude.run import FREE, MODEL, RIVAL, ROUGH, START_TI
 from dedrl_denoiser_node.attitude.track import STATES, VELOCITY, levelled_attitude
 
 REJECTION = -7.0  # log odds at which a model is dropped
+REFUSAL = -3.0  # or declared wrong, if it has yet to prove itself
 ACCEPTANCE = 2.0  # and at which it is taken up
 ROUGH_MISFIT = 1.2  # log ratios of mean square velocities
 MODEL_MISFIT = 1.5
@@ -66,7 +67,7 @@ def _choose_track(run: Record, tracks: Record, odds: float) -> None:
         run.fallback = FREE
     if len(tracks) > MODEL:
         excess = tracks[MODEL].misfit - tracks[run.fallback].misfit
-        if odds < REJECTION or excess > MODEL_MISFIT:
+        if odds < (REJECTION if run.in_use == MODEL else REFUSAL) or excess > MODEL_MISFIT:
             run.rejected, run.in_use = 1, run.fallback
         elif odds > ACCEPTANCE and excess < MODEL_MISFIT / 3:
             run.rejected, run.in_use = 0, MODEL

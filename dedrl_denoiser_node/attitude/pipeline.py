@@ -91,7 +91,7 @@ def run_samples(
             run.numb += step
         felt = felt and not options.gravity_removed
         rate, acceleration = vector(monitor.rate), vector(monitor.acceleration)
-        advance(stream, step if run.levelled else 0.0, rate, acceleration)
+        advance(stream, step if run.levelled else 0.0, monitor.rate, monitor.acceleration)
         # What the network remembers of this run's bias is the filter's prior, so that they do not both remove it.
         remembered = memory(stream)
         local = scale(add(vector(stream), remembered, -1.0), LOCAL_SHARE)

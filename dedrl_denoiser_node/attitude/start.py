@@ -28,7 +28,7 @@ WIDE_BIAS = 0.15  # rad/s
 
 # The chance of each of the track's SCALES. With no model, any size of error is as likely as the next.
 FREE_WEIGHTS = (0.12, 0.22, 0.22, 0.22, 0.11, 0.11)
-MODEL_WEIGHTS = (0.0, 0.0, 0.85, 0.12, 0.03, 0.0)
+MODEL_WEIGHTS = (0.0, 0.15, 0.8, 0.045, 0.005, 0.0)
 
 UNCALIBRATED = Profile(
     gyro_matrix_spread=np.array(0.03), accel_bias_spread=np.array(0.7), accel_matrix_spread=np.array(0.02)

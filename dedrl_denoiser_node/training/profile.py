@@ -114,7 +114,8 @@ def _gyro_errors(model: GyroModel, labelled: list[Labelled]) -> dict[str, Floats
     """Each run's bias, and then how the error that it leaves grows: as σ²_truth + N²·T + K²·T³/3."""
     denoiser = GyroDenoiser(model, GyroSettings(open_loop=True))
     runs = [[_drift(denoiser, stretch, truth) for stretch in stretches] for stretches, truth in labelled]
-    biases, offsets, residuals = [], [], {span: [np.zeros((0, 3))] for span in _SPANS}
+    biases, offsets = [], []
+    residuals: dict[int, list[Floats]] = {span: [np.zeros((0, 3))] for span in _SPANS}
     for run in runs:
         errors, levers = _increments(run, _BIAS_SPAN)
         if len(errors) < _BIAS_SPAN:
@@ -171,4 +172,4 @@ def _with_honest_covariance(model: GyroModel, labelled: list[Labelled]) -> GyroM
         return model
     gain = np.sqrt(0.5 + 1.5 * np.mean(error[:, 2] ** 2) / np.mean(variance[:, 2]))
     floor = np.sqrt(max(tilt**2 - np.median(variance[:, :2]), 0))
-    return replace(model, profile=replace(model.profile, tilt_floor=floor, heading_gain=min(gain, 100)))
+    return replace(model, profile=replace(model.profile, tilt_floor=floor, heading_gain=np.minimum(gain, 100)))

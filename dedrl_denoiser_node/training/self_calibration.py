@@ -55,7 +55,7 @@ def self_calibrate(runs: list[ImuSamples]) -> tuple[GyroModel, list[str]]:
 
     The readings must be finite and in SI units, and their stamps must rise.
     """
-    runs = [rows_of(imu, imu.accelerations.any(axis=1)) for imu in runs]
+    runs = [rows_of(imu, np.flatnonzero(imu.accelerations.any(axis=1))) for imu in runs]
     stretches = [[x for x in unbroken_stretches(imu) if _duration(x) >= _SHORTEST_PIECE] for imu in runs]
     stretches = [run for run in stretches if run]
     if not stretches:
@@ -145,8 +145,8 @@ def _profile(fit: _Fit, spreads: Floats, revealed: Booleans, runs: list[ImuSampl
         turn_noise=np.array(1e-3) if revealed[GYRO_MATRIX].all() else unknown.turn_noise,
         bias_covariance=bias_covariance(fit.departures) + np.diag(spreads[GYRO_BIAS] ** 2),
         gyro_matrix_spread=np.array(matrix_spread),
-        accel_bias_spread=np.clip(np.median(spreads[ACCEL_BIAS]), 0.02, unknown.accel_bias_spread),
-        accel_matrix_spread=np.clip(np.median(spreads[ACCEL_MATRIX]), 0.002, unknown.accel_matrix_spread),
+        accel_bias_spread=np.array(np.median(spreads[ACCEL_BIAS])).clip(0.02, unknown.accel_bias_spread),
+        accel_matrix_spread=np.array(np.median(spreads[ACCEL_MATRIX])).clip(0.002, unknown.accel_matrix_spread),
         lag=np.array(0.5),
         posture=measure_posture(runs),
     )
