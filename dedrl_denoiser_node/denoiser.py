@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 
 from dedrl_denoiser_node.attitude import pipeline
@@ -79,7 +80,10 @@ class GyroDenoiser:
         self.settings = settings
         self.configure(settings)
         self.reset()
-        self._run(self._stamp[:0], self._rate[:0], self._acceleration[:0])  # compiles
+        # The arguments' types never change, and checking them on each call would double the cost of a step.
+        kernel: Any = pipeline.run_samples
+        arguments = self._stamp, self._rate, self._acceleration, self._rate, *self._records
+        self._kernel = kernel.compile(tuple(map(numba.typeof, arguments)))
 
     def configure(self, settings: GyroSettings) -> None:
         """Change the settings. A change in what the readings mean starts afresh."""
@@ -141,10 +145,10 @@ class GyroDenoiser:
 
     def _run(self, stamps: Integers, rates: Floats, accelerations: Floats) -> Floats:
         out = np.empty((len(stamps), pipeline.COLUMNS))
-        done = pipeline.run_samples(stamps, rates, accelerations, out, *self._records)
+        done = self._kernel(stamps, rates, accelerations, out, *self._records)
         while done < len(stamps):
             self._restart()
             self._log["counts"][0, RESTARTS] += 1
             self._log["last"][0, RESTARTS] = self._log["time"][0]
-            done += pipeline.run_samples(stamps[done:], rates[done:], accelerations[done:], out[done:], *self._records)
+            done += self._kernel(stamps[done:], rates[done:], accelerations[done:], out[done:], *self._records)
         return out
