@@ -5,7 +5,6 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 
 from dedrl_denoiser_node.attitude import pipeline
@@ -20,6 +19,7 @@ from dedrl_denoiser_node.settings import ACCELERATION_UNITS, RATE_UNITS, GyroSet
 from selfnoise_common.arrays import Floats, Integers
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.findings import Finding
+from selfnoise_common.jit import specialise
 from selfnoise_common.samples import ImuSamples
 
 DEFAULT_SETTINGS = GyroSettings()
@@ -81,9 +81,8 @@ class GyroDenoiser:
         self.configure(settings)
         self.reset()
         # The arguments' types never change, and checking them on each call would double the cost of a step.
-        kernel: Any = pipeline.run_samples
         arguments = self._stamp, self._rate, self._acceleration, self._rate, *self._records
-        self._kernel = kernel.compile(tuple(map(numba.typeof, arguments)))
+        self._kernel = specialise(pipeline.run_samples, *arguments)
 
     def configure(self, settings: GyroSettings) -> None:
         """Change the settings. A change in what the readings mean starts afresh."""

@@ -8,7 +8,7 @@ from sensor_msgs.msg import Imu
 from dedrl_denoiser_node.denoiser import GyroDenoiser
 from dedrl_denoiser_node.model import load_model
 from dedrl_denoiser_node.node_settings import GyroNodeSettings
-from dedrl_denoiser_node.settings import GyroSettings
+from dedrl_denoiser_node.settings import ACCELERATION_UNITS, GyroSettings
 from selfnoise_common.errors import SettingError
 from selfnoise_common.findings import Finding
 from selfnoise_common.messages.headers import stamp_ns
@@ -21,6 +21,7 @@ from selfnoise_common.ros.parameters import Configuration, naming
 # North-east-down is the z-up world turned half a circle about x, which changes the sign of y and z.
 _NED_COVARIANCE_SIGNS = np.outer([1, -1, -1], [1, -1, -1]).ravel()
 _UNSTAMPED = Finding("imu_unstamped", "the Imu messages have no stamps: using the times at which they arrive")
+_FRAMELESS = Finding("imu_frameless", "the Imu messages have no frame_id, so no transform is published")
 
 
 class DedrlDenoiserNode(SelfnoiseNode):
@@ -32,7 +33,7 @@ class DedrlDenoiserNode(SelfnoiseNode):
         self._denoised = self.output(Imu, "imu/data_denoised", settings.queue_size)
         self._poses = self.output(PoseStamped, "imu/attitude", settings.queue_size)
         self._pose = PoseStamped()
-        self._stamped = False
+        self._stamped = self._frameless = False
 
         topics = resolve_topics(self, "imu_topic", settings.imu_topic)
         self._imu = Input(self, "imu_topic", topics, Wanted(["sensor_msgs/msg/Imu"], settings.queue_size), self._on_imu)
@@ -51,7 +52,7 @@ class DedrlDenoiserNode(SelfnoiseNode):
             self._denoiser.configure(new[GyroSettings])
         if settings.publish_tf and not self._tf:
             self._tf = self.output(transforms, "/tf", 100)
-        self._settings = settings
+        self._settings, self._acceleration_unit = settings, ACCELERATION_UNITS[new[GyroSettings].acceleration_unit]
 
     def reset(self) -> None:
         self._denoiser.reset()
@@ -81,14 +82,18 @@ class DedrlDenoiserNode(SelfnoiseNode):
         given = message.linear_acceleration_covariance
         if not (given[0] >= 0 and sum(given.tolist()) < np.inf):
             given[:] = 0  # "unknown": -1 would say that there is no acceleration
+        given *= self._acceleration_unit**2
         self._denoised.publish(message)
+        if self.failing:
+            return  # a pose or a transform cannot be marked as unusable
 
         if self._poses.subscribers:
             pose = self._pose
             pose.header.stamp, pose.header.frame_id = message.header.stamp, self._settings.fixed_frame
             pose.pose.orientation = attitude
             self._poses.publish(pose)
-        if self._tf and self._settings.publish_tf:
+        self._frameless = self._settings.publish_tf and not message.header.frame_id
+        if self._tf and self._settings.publish_tf and not self._frameless:
             self._tf.publish(self._tf.kind(transforms=[self._transform(message)]))
 
     def _transform(self, message: Imu) -> TransformStamped:
@@ -107,7 +112,9 @@ class DedrlDenoiserNode(SelfnoiseNode):
 
     def findings(self) -> list[Finding]:
         unstamped = self._imu.received > 1 and not self._stamped
-        return self._imu.findings() + self._denoiser.findings() + [_UNSTAMPED] * unstamped
+        return (
+            self._imu.findings() + self._denoiser.findings() + [_UNSTAMPED] * unstamped + [_FRAMELESS] * self._frameless
+        )
 
     def state(self) -> GyroState:
         status = self._denoiser.status()

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from selfnoise.msg import EgonoiseState
@@ -17,6 +18,7 @@ from egonoise_node.node_settings import AudioNodeSettings
 from egonoise_node.settings import SuppressorSettings
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.findings import Finding
+from selfnoise_common.limits import check_motor_count
 from selfnoise_common.messages.audio import AudioDecoder, TimedSound
 from selfnoise_common.messages.motors import MotorDecoder
 from selfnoise_common.messages.settings import AudioSettings
@@ -69,8 +71,9 @@ class EgonoiseNode(SelfnoiseNode):
         settings = configuration[AudioNodeSettings]
         with naming("ratios"):
             ratios = parse_ratios(settings.ratios.replace(",", " ").split())
+            check_motor_count(len(ratios), "the list")
         with naming("model"):
-            model = load_model(settings.model) if settings.model else None
+            model = load_model(Path(settings.model).expanduser()) if settings.model else None
             return LiveSuppressor(model, ratios, configuration[SuppressorSettings], self._publish)
 
     def reconfigure(self, new: Configuration, names: set[str]) -> None:

@@ -18,6 +18,4 @@ class AudioNodeSettings(Settings):
     motor_wait: float = setting(
         0.05, "Longest that sound waits for the motor data of its time", unit="s", bounds=(0, 1), live=True
     )
-    queue_size: int = setting(
-        200, "Audio messages that may wait; past that the oldest is dropped", bounds=(1, MAX_QUEUE)
-    )
+    queue_size: int = setting(200, "Audio messages that may wait before the oldest is dropped", bounds=(1, MAX_QUEUE))

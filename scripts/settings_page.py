@@ -4,8 +4,9 @@ scripts/env python scripts/settings_page.py > docs/settings.md
 """
 
 from dedrl_denoiser_node.node_settings import GyroNodeSettings
-from dedrl_denoiser_node.settings import GyroSettings
+from dedrl_denoiser_node.settings import GyroSettings, ReadingSettings
 from dedrl_denoiser_node.training.settings import SourceSettings, TrainingSettings
+from egonoise_node.evaluation import EvaluationSettings
 from egonoise_node.node_settings import AudioNodeSettings
 from egonoise_node.paper_model import PaperSettings
 from egonoise_node.settings import SuppressorSettings, TuningSettings
@@ -20,6 +21,7 @@ node runs; the others are read at the start. `scripts/settings_page.py` makes th
 
 SECTIONS: list[tuple[str, str, type[Settings]]] = [
     ("Gyro node", "Parameters of `dedrl_denoiser_node`.", GyroNodeSettings),
+    ("An IMU's readings", "Parameters of `dedrl_denoiser_node`, and options of the `gyro` commands.", ReadingSettings),
     ("Gyro filter", "Parameters of `dedrl_denoiser_node`, and options of `gyro denoise`.", GyroSettings),
     ("Audio node", "Parameters of `egonoise_node`.", AudioNodeSettings),
     ("Suppressor", "Parameters of `egonoise_node`, and options of `audio denoise`.", SuppressorSettings),
@@ -29,6 +31,7 @@ SECTIONS: list[tuple[str, str, type[Settings]]] = [
     ("Gyro training", "Options of `gyro train`.", TrainingSettings),
     ("Fine-tuning", "Options of `audio train --speech`.", TuningSettings),
     ("The paper's audio method", "Options of `audio train` and `audio denoise`.", PaperSettings),
+    ("Audio evaluation", "Options of `audio evaluate`.", EvaluationSettings),
     ("Player", "Options of `play`.", PlaySettings),
 ]
 

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,6 +24,7 @@ DISTRIBUTION = os.environ.get("ROS_DISTRO", "")
 WORKSPACE = ROOT / ".workspace" / (DISTRIBUTION or "wheels")
 VENV = WORKSPACE / "venv"
 LOG = WORKSPACE / "set-up.log"
+TOO_OLD = ("melodic", "noetic", "foxy", "galactic", "humble", "iron")
 
 INTERFACE_MANIFEST = """<package format="3">
   <name>{name}</name><version>0.0.0</version><description>Stands in for a driver's messages.</description>
@@ -45,6 +47,14 @@ def check_machine() -> None:
     without_ros = "Without ROS, `pip install .` still gives the selfnoise command."
     if sys.platform != "linux":
         sys.exit(f"selfnoise: the nodes need Linux, and this is {platform.system()}. {without_ros}")
+    if DISTRIBUTION in TOO_OLD:
+        sys.exit(
+            f"selfnoise: ROS {DISTRIBUTION} is too old. Source Jazzy or later, or use a shell with no ROS sourced."
+        )
+    if DISTRIBUTION and not (find_spec("rclpy") and find_spec("numpy")):
+        sys.exit(
+            f"selfnoise: {sys.executable} lacks rclpy or numpy. Set PYTHON to the one that ROS {DISTRIBUTION} uses."
+        )
     if not DISTRIBUTION and not (platform.machine() == "x86_64" and (3, 10) <= sys.version_info[:2] <= (3, 13)):
         sys.exit(
             f"selfnoise: the ROS 2 wheels need x86-64 and Python 3.10 to 3.13, not {platform.machine()} and "
@@ -72,6 +82,12 @@ def run(*command: str | Path) -> None:
     if status:
         print(*LOG.read_text(errors="replace").splitlines()[-15:], sep="\n", file=sys.stderr)
         sys.exit(f"selfnoise: the set-up failed; its whole output is in {LOG}")
+
+
+def start_afresh() -> None:
+    """A virtual environment cannot be moved, or given another Python."""
+    shutil.rmtree(WORKSPACE)
+    WORKSPACE.mkdir()
 
 
 def install_libraries() -> None:
@@ -105,18 +121,23 @@ def colcon(name: str, install: str, sources: Iterable[Path]) -> None:
     run(VENV / "bin/python", "-m", "colcon", "build", "--symlink-install", *places, "--cmake-args", python)
 
 
-def is_installed(package: str) -> bool:
-    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-    return bool(DISTRIBUTION) and any(Path(prefix, "share", package).is_dir() for prefix in prefixes)
+def real_drivers() -> list[str]:
+    """The drivers' message packages that are sourced, which ours must not hide."""
+    prefixes = [Path(prefix) for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix]
+    others = [prefix for prefix in prefixes if not prefix.is_relative_to(WORKSPACE)]
+    names = sorted(path.name for path in (ROOT / "interfaces/base").iterdir())
+    return [name for name in names if any((prefix / "share" / name).is_dir() for prefix in others)]
 
 
 def build_interfaces() -> None:
     """Build the drivers' messages that ROS lacks. Two drivers share a package name, so one gets its own overlay."""
+    for name in real_drivers():
+        shutil.rmtree(WORKSPACE / "install" / name, ignore_errors=True)
     for family, install in (("base", "install"), ("mgonzs13", "install-mgonzs13")):
         folder = WORKSPACE / "src" / family
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(ROOT / "interfaces" / family, folder)
-        packages = [path for path in folder.iterdir() if family != "base" or not is_installed(path.name)]
+        packages = [path for path in folder.iterdir() if family != "base" or path.name not in real_drivers()]
         for package in packages:
             (package / "package.xml").write_text(INTERFACE_MANIFEST.format(name=package.name))
             (package / "CMakeLists.txt").write_text(INTERFACE_BUILD.format(name=package.name))
@@ -128,10 +149,10 @@ def build_package() -> None:
     colcon("selfnoise", "install", [ROOT])
 
 
-def update(step: Callable[[], None], news: str, *patterns: str) -> None:
-    """Run `step` unless it has already succeeded, in this place, on the files that `patterns` match."""
+def update(step: Callable[[], None], news: str, *patterns: str, facts: object = None) -> None:
+    """Run `step` unless it has already succeeded, with these `facts`, on the files that `patterns` match."""
     paths = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
-    digest = hashlib.sha256(repr([(path, path.read_bytes()) for path in paths]).encode()).hexdigest()
+    digest = hashlib.sha256(repr([facts, *((path, path.read_bytes()) for path in paths)]).encode()).hexdigest()
     stamp = WORKSPACE / f"{step.__name__}.done"
     if stamp.exists() and stamp.read_text() == digest:
         return
@@ -144,11 +165,12 @@ def update(step: Callable[[], None], news: str, *patterns: str) -> None:
 
 def main() -> None:
     WORKSPACE.mkdir(parents=True, exist_ok=True)
-    with (WORKSPACE / "lock").open("w") as lock:
+    with (WORKSPACE.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        update(start_afresh, f"setting up {WORKSPACE}", facts=(ROOT, sys.base_prefix, sys.version_info[:2]))
         requirements = (f"requirements/{name}.txt" for name in ("pins", "development", "ros-wheels"))
         update(install_libraries, "installing the Python libraries (a few minutes, once)", *requirements)
-        update(build_interfaces, "building the drivers' messages", "interfaces/*/*/msg/*.msg")
+        update(build_interfaces, "building the drivers' messages", "interfaces/*/*/msg/*.msg", facts=real_drivers())
         package = ("CMakeLists.txt", "package.xml", "scripts/*.in", "msg/*", "config/*", "launch/*.py", "resource/*")
         update(build_package, "building the ROS package", *package)
     print(WORKSPACE)

@@ -45,7 +45,7 @@ def _choose(words: Sequence[str]) -> str:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.parse_known_args(words)
-    parser.error(f"the command must be one of {', '.join(COMMANDS)}")
+    return parser.error(f"the command must be one of {', '.join(COMMANDS)}")
 
 
 def run_command(words: Sequence[str]) -> None:

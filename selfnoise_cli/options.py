@@ -24,5 +24,17 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[Settings]) -> None:
             )
 
 
+def as_options(settings: Settings) -> list[str]:
+    """The words that give these settings."""
+    words = []
+    for name, declared in settings.declarations().items():
+        option, value = name.replace("_", "-"), getattr(settings, name)
+        if value != declared.default:
+            words.append(
+                f"--{option}" if value is True else f"--no-{option}" if value is False else f"--{option}={value}"
+            )
+    return words
+
+
 def read_settings(arguments: argparse.Namespace, kind: type[S]) -> S:
     return kind(**{name: getattr(arguments, name) for name in kind.declarations()})

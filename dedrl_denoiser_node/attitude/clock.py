@@ -6,8 +6,8 @@ step, and gives that lead back afterwards, so that the steps always add up to th
 
 import numpy as np
 
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import Record
+from selfnoise_common.jit import part
 
 ASSUMED_PERIOD = 0.01  # s, until stamps show the real one
 LONGEST_PERIOD = 1.0  # s

@@ -1,12 +1,12 @@
 """The work done ten times a second: filter each track, and choose the one to publish."""
 
 from dedrl_denoiser_node.attitude import kalman, priors
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import ZERO, Record, dot, normalised, quaternion, store, vector
 from dedrl_denoiser_node.attitude.monitor import WRONG_MODEL, note, summarise
 from dedrl_denoiser_node.attitude.rest import observe_rest
 from dedrl_denoiser_node.attitude.run import FREE, MODEL, RIVAL, ROUGH, START_TILT
 from dedrl_denoiser_node.attitude.track import STATES, VELOCITY, levelled_attitude
+from selfnoise_common.jit import part
 
 REJECTION = -7.0  # log odds at which a model is dropped
 REFUSAL = -3.0  # or declared wrong, if it has yet to prove itself

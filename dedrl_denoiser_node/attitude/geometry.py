@@ -3,8 +3,8 @@
 import math
 from typing import Any, TypeAlias
 
-from dedrl_denoiser_node.attitude.compiled import part
 from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import part
 
 Vector: TypeAlias = tuple[float, float, float]
 Quaternion: TypeAlias = tuple[float, float, float, float]

@@ -6,7 +6,6 @@ grow at g·θ. How firmly that is believed follows the motion itself, so a vehic
 
 import math
 
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     ZERO,
@@ -36,6 +35,7 @@ from dedrl_denoiser_node.attitude.track import (
     error,
 )
 from selfnoise_common.arrays import Floats
+from selfnoise_common.jit import part
 
 Term = tuple[int, Vector]  # the first of three states, and their factors
 NO_TERM = 0, ZERO

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     ZERO,
@@ -21,6 +20,7 @@ from dedrl_denoiser_node.attitude.geometry import (
     store,
     vector,
 )
+from selfnoise_common.jit import part
 
 FAULTS = (
     "restarts",

@@ -4,7 +4,6 @@ import math
 
 from dedrl_denoiser_node.attitude import kalman
 from dedrl_denoiser_node.attitude.clock import LONGEST_BRIDGE, jumps_back, tick
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.epoch import close_epoch, plain_track
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
@@ -46,7 +45,7 @@ from dedrl_denoiser_node.attitude.track import (
 )
 from dedrl_denoiser_node.network import advance, memory
 from selfnoise_common.arrays import Floats, Integers
-from selfnoise_common.jit import kernel
+from selfnoise_common.jit import kernel, part
 
 # The columns of the output.
 RATE, ACCELERATION, ATTITUDE, ATTITUDE_COVARIANCE, RATE_COVARIANCE, COLUMNS = 0, 3, 6, 10, 19, 28

@@ -7,7 +7,6 @@ has not. The narrowed copy becomes the estimate, and its likelihood says whether
 
 import math
 
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     Record,
     dot,
@@ -34,6 +33,7 @@ from dedrl_denoiser_node.attitude.track import (
     error,
     set_heading,
 )
+from selfnoise_common.jit import part
 
 SETTLING_EPOCHS = 50  # after an alignment, in which corrections mend the first tilt rather than the gyro
 WALKING_SPEED = 3.0  # m/s

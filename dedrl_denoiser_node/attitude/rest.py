@@ -2,7 +2,6 @@
 
 import math
 
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     ZERO,
@@ -19,6 +18,7 @@ from dedrl_denoiser_node.attitude.geometry import (
 )
 from dedrl_denoiser_node.attitude.kalman import AXES, NO_TERM, observe, start_alignment
 from dedrl_denoiser_node.attitude.track import GYRO_BIAS, REST_EPOCHS, REST_OFFSET, STATES, error
+from selfnoise_common.jit import part
 
 STEADY_RATE = 0.017  # rad/s, the most that the epochs' mean rates may scatter
 STEADY_ACCELERATION = 0.3  # m/s², likewise

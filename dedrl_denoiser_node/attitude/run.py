@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from dedrl_denoiser_node.attitude.compiled import SOURCE_NAME
-
 # The tracks: an unknown IMU with its factory's calibration, an unknown IMU with none, and the model's IMU.
 FREE, ROUGH, MODEL = 0, 1, 2
 RIVAL = 3  # among the priors, which otherwise go with the tracks
@@ -21,7 +19,6 @@ OPTIONS = np.dtype(
 )
 RUN = np.dtype(
     [
-        (SOURCE_NAME, "i8"),
         ("levelled", "i8"),
         ("in_use", "i8"),  # which track is published
         ("fallback", "i8"),  # which one would be, without the model

@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from dedrl_denoiser_node.attitude.compiled import part
 from dedrl_denoiser_node.attitude.geometry import (
     GRAVITY,
     Quaternion,
@@ -25,6 +24,7 @@ from dedrl_denoiser_node.attitude.geometry import (
     transform,
     vector,
 )
+from selfnoise_common.jit import part
 
 EPOCH = 0.0975  # s at least: just under 0.1, so that each sample of a jittery 10 Hz stream is an epoch
 REST_EPOCHS = 12

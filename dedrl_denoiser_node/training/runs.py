@@ -31,6 +31,7 @@ class Run:
     imu: ImuSamples
     truth: Poses | None
     alignment: Alignment | None = None
+    rows: Integers | None = None  # the place of each sample in the recording, which may hold unusable ones too
 
 
 def load_runs(
@@ -44,9 +45,9 @@ def load_runs(
     for recording in recordings:
         imu, truth = recording.imu(source.topic), recording.truth(source.truth_topic) if labeled_fraction else None
         try:
-            imu = _tidy(recording.name, imu, settings)
+            imu, rows = _tidy(recording.name, imu, settings)
             truth = first_part(imu, truth, labeled_fraction) if truth else None
-            runs.append(Run(recording.name, imu, truth, align(imu, truth) if truth and source.align else None))
+            runs.append(Run(recording.name, imu, truth, align(imu, truth) if truth and source.align else None, rows))
         except RecordingError as error:
             raise RecordingError(f"{recording.path}: {error}") from error
     # All are turned or none, or the model would be taught two frames. One that hardly moves borrows its mounting.
@@ -68,7 +69,7 @@ def first_part(imu: ImuSamples, truth: Poses, fraction: float) -> Poses | None:
     return Poses(truth.stamps[kept], truth.attitudes[kept], truth.positions[kept]) if kept.sum() > 1 else None
 
 
-def _tidy(name: str, imu: ImuSamples, settings: ReadingSettings) -> ImuSamples:
+def _tidy(name: str, imu: ImuSamples, settings: ReadingSettings) -> tuple[ImuSamples, Integers]:
     """Read the samples as the streaming class does, and pass on what it says of them."""
     denoiser = GyroDenoiser(None, GyroSettings(**asdict(settings)))
     denoiser.process(imu)
@@ -89,7 +90,7 @@ def _tidy(name: str, imu: ImuSamples, settings: ReadingSettings) -> ImuSamples:
     rows = usable_rows(imu)
     if len(rows) < 2:
         raise RecordingError("it has no two usable IMU samples")
-    return rows_of(imu, rows)
+    return rows_of(imu, rows), rows
 
 
 @kernel

@@ -15,7 +15,7 @@ from selfnoise_common.samples import Scene
 
 _IMU_HEADER = "#timestamp [ns],w_x [rad s^-1],w_y [rad s^-1],w_z [rad s^-1],a_x [m s^-2],a_y [m s^-2],a_z [m s^-2]"
 _TRUTH_HEADER = "#timestamp [ns],p_x [m],p_y [m],p_z [m],q_w [],q_x [],q_y [],q_z []"
-_SEED = 0
+_SEED = 5
 _SNR = -3.0  # dB
 _CALIBRATION_SECONDS, _RUN_SECONDS = 60, 15
 

@@ -54,5 +54,5 @@ def babble(seconds: float, rate: int, seed: int = 0) -> Floats:
         resonators = np.stack([1 + feedback + radii**2, 0 * radii, 0 * radii, radii**0, feedback, radii**2], axis=1)
         block[:], state = signal.sosfilt(resonators, block, zi=state)
     friction = signal.sosfilt(signal.butter(2, 3500, "highpass", fs=rate, output="sos"), random.normal(size=count))
-    sound: Floats = voice / voice.std() + 0.3 * friction * hiss
-    return sound / sound.std()
+    sound = voice / voice.std() + 0.3 * friction * hiss
+    return np.asarray(sound / sound.std())

@@ -23,6 +23,7 @@ from selfnoise_common.messages.settings import SceneSettings
 from selfnoise_common.recordings import Recording
 from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.stamps import to_stamp
+from selfnoise_common.ros.starting import start_ros
 from selfnoise_common.samples import Poses, Sound
 
 _DEPTH = 2000
@@ -38,7 +39,7 @@ def play(recording: Recording, settings: PlaySettings, scene: SceneSettings, ros
     shift = _scene_shift(recording, settings, scene) if "audio" in kinds else 0
     truth = displayed_truth(recording, settings) if "imu/attitude_true" in kinds else None
     # Without rclpy's handlers, Ctrl-C interrupts a sleep like that of any other command.
-    rclpy.init(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
+    start_ros(args=ros_arguments, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = rclpy.create_node("selfnoise_player", start_parameter_services=False)
         outputs = {topic: Output(node, kind, topic, _DEPTH) for topic, kind in kinds.items()}

@@ -1,5 +1,6 @@
 """A recording played through the running nodes, and what they made of it."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +14,14 @@ from sensor_msgs.msg import Imu
 from selfnoise_cli.player.events import audio_class
 from selfnoise_cli.player.listening import Listener, listening
 from selfnoise_cli.player.processes import command_line, running
-from selfnoise_common.arrays import Floats, Integers
+from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import SelfnoiseError
 from selfnoise_common.limits import MAX_QUEUE
 from selfnoise_common.messages import pcm
-from selfnoise_common.messages.headers import stamp_ns
 from selfnoise_common.recordings import Recording
+from selfnoise_common.settings import Value
+
+Parameters = Mapping[str, Value]
 
 _QUIET = 3.0  # s without output, which is longer than the audio node holds the last of its sound
 _START, _LONGEST = 300, 86_400  # s
@@ -26,19 +29,20 @@ _START, _LONGEST = 300, 86_400  # s
 
 @dataclass(frozen=True)
 class Heard:
-    stamps: Integers  # (N,) ns
     attitudes: Floats  # (N, 4) w, x, y, z
     sound: Floats
 
 
-def rehearse(recording: Recording, gyro_model: str, audio_model: str, speed: float) -> Heard:
-    """Start a node for each sense that the recording holds, and play it to them."""
+def rehearse(
+    recording: Recording, gyro_parameters: Parameters, audio_parameters: Parameters, options: Sequence[str]
+) -> Heard:
+    """Start a node for each sense that the recording holds, and play it to them with `options`."""
     with listening() as listener, ExitStack() as stack:
         nodes: list[Popen[bytes]] = []
         states: list[list[Any]] = []
 
-        def start(executable: str, state_type: Any, model: str) -> None:
-            line = command_line(executable, listener.namespace, {"model": model, "queue_size": MAX_QUEUE})
+        def start(executable: str, state_type: Any, parameters: Parameters) -> None:
+            line = command_line(executable, listener.namespace, {**parameters, "queue_size": MAX_QUEUE})
             states.append(listener.collect(state_type, f"{executable}/state"))
             nodes.append(stack.enter_context(running([*line, "--log-level", "error"])))
 
@@ -46,14 +50,14 @@ def rehearse(recording: Recording, gyro_model: str, audio_model: str, speed: flo
         audio: list[Any] = []
         infos: list[Any] = []
         if "imu" in recording.contents:
-            start("dedrl_denoiser_node", GyroState, gyro_model)
+            start("dedrl_denoiser_node", GyroState, gyro_parameters)
         if "sound" in recording.contents:
             audio = listener.collect(audio_class("AudioDataStamped"), "audio_denoised")
             infos = listener.collect(audio_class("AudioInfo"), "audio_denoised_info")
-            start("egonoise_node", EgonoiseState, audio_model)
+            start("egonoise_node", EgonoiseState, audio_parameters)
         listener.wait(lambda: _alive(nodes) and all(states), "the nodes to start", _START)
 
-        arguments: list[str | Path] = ["play", recording.path.resolve(), f"--speed={speed}"]
+        arguments: list[str | Path] = ["play", recording.path.resolve(), *options]
         line = command_line("selfnoise", listener.namespace, arguments=[*arguments, f"--subscribers={len(nodes)}"])
         player = stack.enter_context(running(line))
         listener.wait(lambda: _alive(nodes) and player.poll() is not None, "the recording to end", _LONGEST)
@@ -63,7 +67,6 @@ def rehearse(recording: Recording, gyro_model: str, audio_model: str, speed: flo
 
     data = b"".join(bytes(message.audio.data) for message in audio)
     return Heard(
-        np.array([stamp_ns(message) for message in imu], np.int64),
         np.array([[getattr(message.orientation, axis) for axis in "wxyz"] for message in imu]),
         pcm.decode(data, infos[-1].sample_format) if infos else np.zeros(0),
     )

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from selfnoise_common.limits import MAX_CHANNELS, MAX_SOUND_RATE
+from selfnoise_common.errors import SettingError
+from selfnoise_common.limits import MAX_CHANNELS, MAX_SOUND_RATE, MIN_SOUND_RATE
 from selfnoise_common.messages.pcm import FORMATS
 from selfnoise_common.settings import Settings, setting
 
@@ -30,6 +31,11 @@ class AudioSettings(Settings):
         "Format of PCM that comes with no AudioInfo; auto works it out from the data",
         choices=("auto", *FORMATS),
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.sample_rate < MIN_SOUND_RATE:
+            raise SettingError(f"sample_rate must be 0 or at least {MIN_SOUND_RATE} Hz, not {self.sample_rate}")
 
 
 @dataclass(frozen=True)

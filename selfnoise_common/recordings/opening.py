@@ -10,7 +10,7 @@ from selfnoise_common.recordings.recording import Recording
 
 def open_recording(path: Path) -> Recording:
     """Open a bag, an ASL or scene folder, an archive of such a folder, a sound file or an IMU's CSV file."""
-    path = Path(path)
+    path = Path(path).expanduser()  # the shell leaves the ~ in a launch argument
     if not path.exists():
         raise RecordingError(f"there is no recording {path}")
     if not path.is_dir() and not path.stat().st_size:

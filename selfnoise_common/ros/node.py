@@ -10,7 +10,6 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import ExternalShutdownException
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from std_srvs.srv import Trigger
@@ -21,6 +20,7 @@ from selfnoise_common.ros import parameters
 from selfnoise_common.ros.inputs import Input
 from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.parameters import Configuration
+from selfnoise_common.ros.starting import start_ros
 from selfnoise_common.settings import Settings, Value
 
 _REPORT_PERIOD = 1.0  # s
@@ -132,11 +132,11 @@ def run(make: Callable[[], SelfnoiseNode]) -> int:
     # numba loads scipy's BLAS if it can. No kernel uses it, and it would cost memory and time at each start.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     try:
-        rclpy.init()
+        start_ros()
         rclpy.spin(make())
     except (KeyboardInterrupt, ExternalShutdownException):
         pass
-    except (SelfnoiseError, OSError, rclpy_implementation.RCLInvalidROSArgsError) as error:
+    except (SelfnoiseError, OSError) as error:
         print(f"selfnoise: {error}", file=sys.stderr)
         return 1
     except Exception:

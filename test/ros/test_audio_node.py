@@ -23,7 +23,7 @@ from selfnoise_common.recordings import open_recording
 NODE = "egonoise_node"
 OUTPUT = "audio_denoised"
 EPOCH = 1_800_000_000 * 10**9
-SCENE = simulate_robot("arm", 2, seed=0)
+SCENE = simulate_robot("arm", 2, seed=5)
 RATIOS = dict.fromkeys(SCENE.motors.names, 300.0)
 RATIO_TEXT = " ".join(f"{name}={ratio}" for name, ratio in RATIOS.items())
 
@@ -94,7 +94,7 @@ def test_it_waits_for_late_motor_data_stamps_what_it_sends_and_repeats_itself_on
 def test_sound_keeps_flowing_when_motor_data_stops_or_is_on_another_clock(ros):
     output = ros.collect(AudioDataStamped, OUTPUT)
     ros.start(NODE, ratios=RATIO_TEXT)
-    publishers, scene = connect(ros), simulate_robot("arm", 4, seed=0)
+    publishers, scene = connect(ros), simulate_robot("arm", 4, seed=5)
     count = len(scene.sound.samples)
     send(publishers, replace(scene, motors=replace(scene.motors, times=scene.motors.times - 1000)))
     ros.status("clock")
@@ -130,6 +130,34 @@ def test_bare_pcm_with_no_info_from_a_best_effort_publisher_and_live_settings(ro
 
     publisher.publish(AudioData(data=b"OggS" + bytes(1000)))
     assert ros.status("Ogg").level == DiagnosticStatus.ERROR
+
+
+def test_ratios_set_while_running_take_effect_and_no_sound_is_lost(ros):
+    output = ros.collect(AudioDataStamped, OUTPUT)
+    ros.start(NODE, motor_wait=1)
+    publishers, count = connect(ros), len(SCENE.sound.samples)
+    send(publishers)
+    received(ros, output, count - 2000)
+    assert ros.set(NODE, "ratios", RATIO_TEXT).successful
+    send(publishers, shift=EPOCH + 10**10)
+    second = received(ros, output, 2 * count)[count:]
+    expected = offline.denoise(SCENE, None, RATIOS)
+    np.testing.assert_allclose(second, expected, atol=1e-3 * np.abs(expected).max())
+
+
+def test_a_node_that_cannot_keep_up_counts_what_it_drops(ros):
+    states = ros.collect(EgonoiseState, f"{NODE}/state")
+    process = ros.start(NODE, queue_size=5)
+    publisher = connect(ros)["audio"]
+    sent = [event.message for event in scene_events([SCENE.sound], EPOCH) if event.topic == "audio"]
+    publisher.publish(sent[0])
+    ros.wait(lambda: states and states[-1].received, "the first message", 10)
+    process.send_signal(signal.SIGSTOP)
+    for message in sent[1:]:
+        publisher.publish(message)
+    process.send_signal(signal.SIGCONT)
+    ros.wait(lambda: states[-1].received + states[-1].dropped == len(sent), "the counts to add up", 10)
+    assert states[-1].dropped > 0
 
 
 def test_the_spectrogram_shows_the_noise_going_and_the_harmonics(ros):

@@ -1,5 +1,6 @@
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,9 @@ from dedrl_denoiser_node.denoiser import GyroDenoiser
 from dedrl_denoiser_node.node_settings import GyroNodeSettings
 from dedrl_denoiser_node.settings import GyroSettings
 from dedrl_denoiser_node.simulation import simulate
+from selfnoise_cli.demo.robot import write_imu
 from selfnoise_cli.player.events import imu_events
+from selfnoise_cli.player.processes import command_line, running
 from selfnoise_common.messages.headers import stamp_ns
 
 NODE = "dedrl_denoiser_node"
@@ -151,6 +154,38 @@ def test_parameters_are_described_and_a_refused_change_leaves_it_working(ros):
 )
 def test_a_bad_parameter_is_refused_at_the_start_by_name(ros, parameters, words):
     assert re.search(words, ros.refusal(NODE, **parameters))
+
+
+@pytest.mark.parametrize("words", [["--nonsense"], ["-p", "model"], ["--params-file", "absent.yaml"]])
+def test_bad_ros_arguments_get_one_line(ros, words):
+    result = subprocess.run([*ros.line(NODE), *words], capture_output=True, text=True, timeout=120)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("selfnoise: bad --ros-args")
+    assert "Traceback" not in result.stderr
+
+
+def test_a_looping_player_with_simulated_time_gives_each_pass_the_same_result(ros, tmp_path):
+    write_imu(tmp_path / "a folder", simulate("handheld", seconds=3, rate=100))
+    output, count = ros.collect(Imu, OUTPUT), len(IMU.stamps)
+    ros.start(NODE, use_sim_time=True, queue_size=4000)
+    words = ["play", tmp_path / "a folder", "--loop", "--speed=4"]
+    with running(command_line("selfnoise", ros.namespace, arguments=words)):
+        ros.wait(lambda: len(output) >= 2 * count, "two passes", 120)
+    first, second = rates_and_attitudes(output[: 2 * count]).reshape(2, count, -1)
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first, expected(), atol=1e-6)
+
+
+def test_of_several_topics_it_takes_the_first_that_is_alive(ros):
+    output, sent = ros.collect(Imu, OUTPUT), messages()
+    ros.start(NODE, imu_topic="best spare")
+    best, spare = (ros.publisher(Imu, topic, outputs=[OUTPUT]) for topic in ("best", "spare"))
+    send(ros, spare, output, sent[:10])
+    send(ros, best, output, sent[10:20])
+    spare.publish(sent[20])
+    ros.status("nothing more")
+    assert len(output) == 20
+    assert send(ros, spare, output, sent[21:22])[0].header == sent[21].header
 
 
 def test_silence_names_the_topic_and_a_likely_one(ros):

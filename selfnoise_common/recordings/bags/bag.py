@@ -60,7 +60,8 @@ class Bag:
         if not topic and len(candidates) == 1:
             return candidates[0]
         if not topic and candidates:
-            raise RecordingError(f"{self.path} has several {what} topics; choose one of {_listed(candidates)}")
+            hint = {"pose": " with --truth-topic", "motor": " with --motor-topic"}.get(what, "")
+            raise RecordingError(f"{self.path} has several {what} topics; choose one of {_listed(candidates)}{hint}")
         if name:
             problem = f"has {self.topics[name]} on {name}, which is not {what} data"
         else:
