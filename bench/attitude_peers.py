@@ -33,13 +33,18 @@ def fusion(imu: ImuSamples) -> Floats:
     return np.array([ahrs.update_no_magnetometer(bias.update(w), a).get_quaternion() for w, a in readings], float)
 
 
-def riann(imu: ImuSamples) -> Floats:
-    """RIANN is trained on tilt alone, so only its tilt error is a fair comparison."""
+def riann_network() -> RIANN:
+    """On one thread, as we are."""
     path, options = str(files("riann") / "riann.onnx"), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     network = RIANN(path)
     network.session = onnxruntime.InferenceSession(path, options)
-    return np.asarray(network.predict(imu.accelerations, imu.rates, 1 / _period(imu)), float)
+    return network
+
+
+def riann(imu: ImuSamples) -> Floats:
+    """RIANN is trained on tilt alone, so only its tilt error is a fair comparison."""
+    return np.asarray(riann_network().predict(imu.accelerations, imu.rates, 1 / _period(imu)), float)
 
 
 PEERS: dict[str, Callable[[ImuSamples], Floats]] = {"VQF": vqf, "imufusion": fusion, "RIANN": riann}
