@@ -91,7 +91,7 @@ def check_sound(path, recording):
 @pytest.mark.parametrize("extra", ["", "[train]"], ids=["plain", "train"])
 def test_pip(extra, route, source, wheel, recording, tmp_path):
     venv = environment("train" if extra else "plain")
-    address = wheel.as_uri() if route == "wheel" else f"git+{source.as_uri()}"
+    address = wheel.as_uri() if route == "wheel" else f"git+file://localhost{source}"  # pip 23 wants a host
     run(venv, tmp_path, "pip", "uninstall", "--yes", "selfnoise")
     run(venv, tmp_path, "pip", "install", "--constraint", PINS, f"selfnoise{extra} @ {address}")
 
