@@ -20,6 +20,7 @@ from selfnoise_common.ros.parameters import Configuration, naming
 
 # North-east-down is the z-up world turned half a circle about x, which changes the sign of y and z.
 _NED_COVARIANCE_SIGNS = np.outer([1, -1, -1], [1, -1, -1]).ravel()
+_LINGER = 0.05  # s
 _UNSTAMPED = Finding("imu_unstamped", "the Imu messages have no stamps: using the times at which they arrive")
 _FRAMELESS = Finding("imu_frameless", "the Imu messages have no frame_id, so no transform is published")
 
@@ -36,7 +37,8 @@ class DedrlDenoiserNode(SelfnoiseNode):
         self._stamped = self._frameless = False
 
         topics = resolve_topics(self, "imu_topic", settings.imu_topic)
-        self._imu = Input(self, "imu_topic", topics, Wanted(["sensor_msgs/msg/Imu"], settings.queue_size), self._on_imu)
+        wanted = Wanted(["sensor_msgs/msg/Imu"], settings.queue_size, linger=_LINGER)
+        self._imu = Input(self, "imu_topic", topics, wanted, self._on_imu)
         self.start(self._imu)
 
     def reconfigure(self, new: Configuration, names: set[str]) -> None:

@@ -133,6 +133,7 @@ class EgonoiseNode(SelfnoiseNode):
 
     def _release(self) -> None:
         self._live.release(time.monotonic())
+        self._motors.wake_on_messages(self._live.holding)  # otherwise the next chunk takes them along
         if self._live.holding:
             self._deadlines.reset()
         else:
@@ -157,6 +158,7 @@ class EgonoiseNode(SelfnoiseNode):
             self._pictures.publish(image)
 
     def report(self) -> None:
+        self._motors.drain()
         if self._audio.idle > _STOPPED:
             self._audio.drain()  # it may be this process that stood still
         if self._audio.idle > _STOPPED:

@@ -11,6 +11,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from selfnoise_common.limits import MAX_QUEUE
+from selfnoise_common.ros.waking import Gate, arrivals, follows_clock_topic
 
 _BATCH = 50
 
@@ -40,6 +41,7 @@ class Wanted(NamedTuple):
     types: Sequence[str]
     depth: int
     latched: bool = False
+    linger: float = 0.0  # s for which a message is followed by a wait for more, ahead of the node's other work
 
 
 class _Form(NamedTuple):
@@ -67,6 +69,7 @@ class Feed:
     ) -> None:
         self._node, self._wanted, self._receive, self._on_type = node, wanted, receive, on_type
         self.topic = topic
+        self.gate = Gate()
         self.dropped = 0
         self.unusable_type = ""
         self._publishers = 0
@@ -109,13 +112,21 @@ class Feed:
         )
         no_events = SubscriptionEventCallbacks(use_default_callbacks=False)
         self._subscription = self._node.create_subscription(
-            message_class(form.kind), self.topic, self._on_ready, qos, event_callbacks=no_events
+            message_class(form.kind),
+            self.topic,
+            self._on_ready,
+            qos,
+            callback_group=self.gate,
+            event_callbacks=no_events,
         )
 
     def _on_ready(self, message: Any, info: Any) -> None:
         """A turn of the executor costs several times what a message does, so a backlog is taken in batches."""
         self._on_message(message, info)
         self.drain(_BATCH)
+        if self._wanted.linger and not follows_clock_topic(self._node):
+            for _ in arrivals(self._node, self._subscription, self._wanted.linger):
+                self.drain(_BATCH)
 
     def _on_message(self, message: Any, info: Any) -> None:
         # A full queue overwrites its oldest message silently; only the publisher's own count shows it.

@@ -12,6 +12,7 @@ from rclpy.validate_topic_name import validate_topic_name
 from selfnoise_common.errors import SettingError
 from selfnoise_common.findings import Finding
 from selfnoise_common.ros.feed import Feed, Wanted
+from selfnoise_common.ros.waking import follows_clock_topic
 
 PATIENCE = 2.5  # s without a message before that is reported
 _RECENT = 5.0  # s for which dropped messages are reported
@@ -46,7 +47,6 @@ class Input:
         self._node, self._parameter, self._types, self._receive = node, parameter, wanted.types, receive
         self._feeds = [Feed(node, topic, wanted, self._on_message, on_type) for topic in topics]
         self._active = self._feeds[0]
-        self._clock: Any = node.get_clock()
         self.received = 0
         self._last_message = time.monotonic()
         self._reported_drops, self._last_drop = 0, -math.inf
@@ -70,8 +70,13 @@ class Input:
             feed.connect()
 
     def drain(self) -> None:
-        for feed in [self._active] if self.received else self._feeds:
+        for feed in self._feeds:
             feed.drain()
+
+    def wake_on_messages(self, wanted: bool) -> None:
+        """When that is not wanted, messages wait for `drain`."""
+        for feed in self._feeds:
+            feed.gate.open = wanted or follows_clock_topic(self._node)
 
     def _on_message(self, feed: Feed, message: Any, arrival: int) -> None:
         if feed is not self._active:
@@ -80,7 +85,7 @@ class Input:
             self._active = feed
         self._last_message = time.monotonic()
         self.received += 1
-        self._receive(message, self._clock.now().nanoseconds if self._clock.ros_time_is_active else arrival)
+        self._receive(message, self._node.get_clock().now().nanoseconds if follows_clock_topic(self._node) else arrival)
 
     def findings(self) -> list[Finding]:
         found = []
