@@ -18,9 +18,9 @@ def _period(imu: ImuSamples) -> float:
     return float(np.median(np.diff(imu.stamps))) * 1e-9
 
 
-def vqf(imu: ImuSamples) -> Floats:
+def vqf(imu: ImuSamples, **settings: bool) -> Floats:
     rates, accelerations = np.ascontiguousarray(imu.rates), np.ascontiguousarray(imu.accelerations)
-    return VQF(_period(imu)).updateBatch(rates, accelerations)["quat6D"]
+    return VQF(_period(imu), **settings).updateBatch(rates, accelerations)["quat6D"]
 
 
 def fusion(imu: ImuSamples) -> Floats:

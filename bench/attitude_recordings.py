@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from attitude_errors import cell, total_and_tilt
-from attitude_peers import PEERS
+from attitude_peers import PEERS, vqf
 from audio_tables import print_table
 from gyro_data import test_runs, training_runs
 from scipy.spatial.transform import Rotation
@@ -104,6 +104,9 @@ def main() -> None:
         ("Fetch, no model", "fetch", None),
     ]
     print_table("Total (tilt) error in degrees", ["", "selfnoise", *PEERS], (comparison(*case) for case in cases))
+    no_bias = {"motionBiasEstEnabled": False, "restBiasEstEnabled": False}
+    errors = [total_and_tilt(Reference(run), vqf(run.imu, **no_bias)) for run in test_runs("tumvi")]
+    print(f"\nVQF on TUM-VI with its bias estimation off: {cell(errors)}")
     scales = ", ".join(f"{error:+.2%}" for error in np.diag(learned.calibration.gyro_matrix) / TUMVI_SCALES - 1)
     print(f"\nErrors of the scales learned without truth: {scales}")
     header = ["Model", "Open loop", "Default rates", "Within 3σ (x, y, heading)", "RMS σ over RMS error"]

@@ -31,6 +31,8 @@ class FrequencyMap:
     @classmethod
     def from_ratio(cls, ratio: float) -> "FrequencyMap":
         """From cycles per revolution. The paper's γ/2 Hz per rad/s is a ratio of π · γ."""
+        if not 0 < ratio <= MAX_RATIO:
+            raise SettingError(f"a ratio must be above 0 and at most {MAX_RATIO:g}, not {ratio!r}")
         return cls(ratio / math.tau)
 
     @property

@@ -18,7 +18,7 @@ from egonoise_node.node_settings import AudioNodeSettings
 from egonoise_node.settings import SuppressorSettings
 from selfnoise_common.errors import RecordingError
 from selfnoise_common.findings import Finding
-from selfnoise_common.limits import check_motor_count
+from selfnoise_common.limits import MAX_QUEUE, check_motor_count
 from selfnoise_common.messages.audio import AudioDecoder, TimedSound
 from selfnoise_common.messages.motors import MotorDecoder
 from selfnoise_common.messages.settings import AudioSettings
@@ -29,7 +29,6 @@ from selfnoise_common.ros.parameters import Configuration, naming
 from selfnoise_common.samples import Sound
 
 MOTOR_TYPES = ("sensor_msgs/msg/JointState", "mavros_msgs/msg/ESCStatus", "mavros_msgs/msg/ESCTelemetry")
-_MOTOR_QUEUE = 2000
 _STOPPED = 1.5  # s without audio, after which the last of it is published
 _REFUSAL_MEMORY = 5.0  # s
 _DEADLINE_CHECK = 0.01  # s
@@ -59,7 +58,7 @@ class EgonoiseNode(SelfnoiseNode):
         # The other audio_common_msgs has an AudioInfo too, but never publishes it alone.
         info_types = [INFO] if message_class(STAMPED) else []
         self._info = Input(self, "audio_info_topic", info_topics, Wanted(info_types, 1, True), self._on_info)
-        self._motors = Input(self, "motor_topic", motor_topics, Wanted(MOTOR_TYPES, _MOTOR_QUEUE), self._on_motors)
+        self._motors = Input(self, "motor_topic", motor_topics, Wanted(MOTOR_TYPES, MAX_QUEUE), self._on_motors)
         self._audio = Input(
             self, "audio_topic", audio_topics, Wanted(AUDIO_TYPES, settings.queue_size), self._on_audio, self._on_type
         )
@@ -164,6 +163,7 @@ class EgonoiseNode(SelfnoiseNode):
         if self._audio.idle > _STOPPED:
             self._take(self._decoder.flush)
             self._live.flush()
+            self._motors.wake_on_messages(True)
         if self._output:
             self._output.announce()
         self._live.suppressor.on_frame = self._draw if self._pictures.subscribers else None

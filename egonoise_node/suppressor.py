@@ -30,7 +30,7 @@ _LEVEL_FRAMES = 30
 _MESSAGES = {
     "audio_invalid": "the audio has samples that are not finite or absurdly large, which count as silence",
     "audio_clipped": "the audio is clipped, which no filter undoes: lower the microphone's gain",
-    "audio_silent": "the audio is digital silence: check that the microphone is on, and the channel",
+    "audio_silent": "a second of the audio is digital silence: if it lasts, check the microphone and the channel",
     "audio_restarted": "the audio's time jumped back, so the suppressor started afresh",
     "audio_gap": "the audio's time jumped ahead: some of it was lost",
 }

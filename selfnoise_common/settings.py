@@ -24,7 +24,7 @@ class Declaration:
     def allowed(self) -> str:
         """The values that the setting takes, in words."""
         if self.bounds:
-            return f"{self.bounds[0]:g} to {self.bounds[1]:g} {self.unit}".strip()
+            return f"{self.bounds[0]:.10g} to {self.bounds[1]:.10g} {self.unit}".strip()
         return ", ".join(self.choices)
 
     def check(self, name: str, value: Value) -> None:

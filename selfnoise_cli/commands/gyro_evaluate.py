@@ -44,6 +44,10 @@ def run(arguments: argparse.Namespace) -> None:
             raise SelfnoiseError(f"cannot write {arguments.json}: it is the model")
         for recording in recordings:
             recording.check_output(arguments.json)
+    if arguments.figures:
+        if arguments.figures.is_file():
+            raise SelfnoiseError(f"cannot draw in {arguments.figures}: it is a file, not a folder")
+        arguments.figures.mkdir(parents=True, exist_ok=True)
 
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     results: dict[str, dict[str, Errors]] = {}
@@ -69,7 +73,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.figures:
         from dedrl_denoiser_node.evaluation_figures import draw_errors
 
-        arguments.figures.mkdir(parents=True, exist_ok=True)
         for name, estimates in results.items():
             draw_errors(arguments.figures / f"{name}.png", name, estimates)
 

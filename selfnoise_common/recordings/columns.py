@@ -62,12 +62,16 @@ POSE_COLUMNS: list[Quantity] = [
 
 def stamped_rows(table: Table, quantities: Sequence[Quantity]) -> Iterator[tuple[Integers, Floats]]:
     """Yield stamps in ns and the `quantities` in SI units, found by heading or, with no header, by ASL's order."""
+    fraction: list[int] = []
     if table.columns:
         columns = [_with_suffix_as_unit(column) for column in table.columns]
-        time = _time_column(table)
         wanted = [_find(name, pattern, columns, table.source) for name, pattern, _ in quantities]
         scales = [_unit(columns[i], units, table.source) for i, (_, _, units) in zip(wanted, quantities, strict=True)]
-        tick = _unit(columns[time], _NANOSECONDS, table.source) if columns[time].unit else 0
+        if found := _split_time(table):
+            time, fraction, tick = found[0], [found[1]], 10**9
+        else:
+            time = _time_column(table)
+            tick = _unit(columns[time], _NANOSECONDS, table.source) if columns[time].unit else 0
     elif table.width in (len(quantities) + 1, _EUROC_TRUTH_WIDTH):
         time, wanted, scales, tick = 0, list(range(1, len(quantities) + 1)), [1.0] * len(quantities), 0
     else:
@@ -75,9 +79,10 @@ def stamped_rows(table: Table, quantities: Sequence[Quantity]) -> Iterator[tuple
         raise RecordingError(
             f"{table.source} has {table.width} columns and no header, and needs these: timestamp, {names}"
         )
-    for times, values in table.blocks(time, wanted):
+    for times, values in table.blocks(time, wanted + fraction):
         tick = tick or _unstated_tick(times, table.source)
-        yield _stamps(times, tick, table.source), values * scales
+        nanoseconds = np.nan_to_num(values[:, len(wanted) :]).sum(axis=1).astype(np.int64)
+        yield _stamps(times, tick, table.source) + nanoseconds, values[:, : len(wanted)] * scales
 
 
 def motor_rows(table: Table) -> Iterator[MotorSamples]:
@@ -117,6 +122,15 @@ def _time_column(table: Table) -> int:
     raise RecordingError(f"{table.source} has no time column among {_headings(table.columns)}")
 
 
+def _split_time(table: Table) -> tuple[int, int] | None:
+    """The columns of a ROS stamp's seconds and nanoseconds, if the table has both."""
+    names = [column.name.lower() for column in table.columns]
+    for index, name in enumerate(names):
+        if (found := re.fullmatch(r"(.*?)(?:nano|n)(secs?)", name)) and found[1] + found[2] in names:
+            return names.index(found[1] + found[2]), index
+    return None
+
+
 def _find(name: str, pattern: str, columns: list[Column], source: str) -> int:
     found = [i for i, column in enumerate(columns) if re.fullmatch(pattern, re.sub("[^a-z]", "", column.name.lower()))]
     if len(found) != 1:
@@ -154,7 +168,8 @@ def _unstated_tick(times: list[str], source: str) -> int:
     for tick in (10**3, 10**6):
         if _UNIX_TIMES[0] < np.median(values) * tick < _UNIX_TIMES[1]:
             return tick
-    raise RecordingError(f"{source}: the time rises by {step:g} a row; give its unit in the header, as timestamp [us]")
+    rates = ", ".join(f"[{unit}] for {1e9 / (step * _NANOSECONDS[unit]):g} Hz" for unit in ("s", "ms", "us"))
+    raise RecordingError(f"{source}: the time rises by {step:g} a row; give its unit in the header: {rates}")
 
 
 def _stamps(times: list[str], tick: int, source: str) -> Integers:

@@ -14,6 +14,7 @@ from selfnoise_common.messages.pcm import quantize
 from selfnoise_common.samples import ImuSamples, Sound
 
 _BAG_SUFFIXES = (".bag", ".mcap", ".db3")
+_SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".aiff", ".w64")
 _CSV_HEADER = "timestamp [ns],wx,wy,wz,qw,qx,qy,qz\n"
 _CSV_ROW = "%d" + ",%.12g" * 7 + "\n"
 _PCM_BITS = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
@@ -42,9 +43,9 @@ def write_sound(path: Path, blocks: Iterable[Sound]) -> None:
 
         write_sound_bag(path, blocks)
         return
-    container = {"AIF": "AIFF"}.get(ending := path.suffix[1:].upper(), ending)
-    if container not in soundfile.available_formats() or container == "RAW":
-        raise SelfnoiseError(f"cannot write {path}: its name must end in .wav, .flac, .ogg, .mp3, .bag, .mcap or .db3")
+    if path.suffix.lower() not in _SOUND_SUFFIXES:
+        raise SelfnoiseError(f"cannot write {path}: its name must end in {', '.join(_SOUND_SUFFIXES + _BAG_SUFFIXES)}")
+    container = path.suffix[1:].upper()
     with replacing(path) as scratch:
         sounds = iter(blocks)
         first = next(sounds)

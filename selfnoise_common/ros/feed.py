@@ -70,6 +70,7 @@ class Feed:
         self._node, self._wanted, self._receive, self._on_type = node, wanted, receive, on_type
         self.topic = topic
         self.gate = Gate()
+        self.in_use = False  # a topic that only stands by is not lingered on, and its losses do not count
         self.dropped = 0
         self.unusable_type = ""
         self._publishers = 0
@@ -124,7 +125,7 @@ class Feed:
         """A turn of the executor costs several times what a message does, so a backlog is taken in batches."""
         self._on_message(message, info)
         self.drain(_BATCH)
-        if self._wanted.linger and not follows_clock_topic(self._node):
+        if self._wanted.linger and self.in_use and not follows_clock_topic(self._node):
             for _ in arrivals(self._node, self._subscription, self._wanted.linger):
                 self.drain(_BATCH)
 
@@ -134,7 +135,7 @@ class Feed:
         number, sender = info["publication_sequence_number"], info.get("publisher_gid")
         if number is not None and (sender or self._publishers <= 1):
             key = bytes(sender["data"]) if sender else b""
-            self.dropped += max(number - self._sequences.get(key, number) - 1, 0)
+            self.dropped += self.in_use * max(number - self._sequences.get(key, number) - 1, 0)
             self._sequences[key] = number
         self._receive(self, message, info["received_timestamp"] or time.time_ns())
 

@@ -82,7 +82,8 @@ class Input:
         if feed is not self._active:
             if self.received and self.idle < PATIENCE and self._feeds.index(feed) > self._feeds.index(self._active):
                 return
-            self._active = feed
+            self._active.in_use, self._active = False, feed
+        feed.in_use = True
         self._last_message = time.monotonic()
         self.received += 1
         self._receive(message, self._node.get_clock().now().nanoseconds if follows_clock_topic(self._node) else arrival)

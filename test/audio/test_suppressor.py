@@ -14,7 +14,7 @@ from egonoise_node.settings import SuppressorSettings
 from egonoise_node.simulation import simulate_robot
 from egonoise_node.suppressor import Suppressor
 from egonoise_node.training.calibration import calibrate
-from selfnoise_common.errors import ModelError, RecordingError
+from selfnoise_common.errors import ModelError, RecordingError, SettingError
 from selfnoise_common.recordings import open_recording
 from selfnoise_common.samples import Scene, Sound
 
@@ -162,6 +162,8 @@ def test_what_it_cannot_run_is_refused():
         Suppressor(RATE, AudioModel("paper"))
     with pytest.raises(RecordingError, match="sample rate"):
         Suppressor(10**9)
+    with pytest.raises(SettingError, match="ratio"):
+        Suppressor(RATE, ratios={"joint": -1})
 
 
 def test_streaming_loads_no_heavy_library():

@@ -42,6 +42,9 @@ SAME = {
     "reversed columns": by_line(lambda line: ",".join(reversed(line.split(",")))),
     "trailing separators": by_line(lambda line: line + ","),
     "two files joined": CLEAN.replace("\n1403636579763", "\n" + HEADER + "1403636579763"),
+    "seconds and nanoseconds apart": CLEAN.replace("#timestamp [ns]", "header.stamp.sec,header.stamp.nanosec").replace(
+        "1403636579", "1403636579,"
+    ),
     "float stamps": CLEAN.replace("1403636579", "1.403636579").replace(",0.5", "e+18,0.5"),
     "seconds": CLEAN.replace("1403636579", "1403636579.").replace("[ns]", "(s)"),
     "seconds, unstated": CLEAN.replace("1403636579", "1403636579.").replace("[ns]", ""),
@@ -88,7 +91,7 @@ def test_a_long_table_loses_no_row_and_names_the_bad_line(separator):
         (CLEAN.replace("w_y", "other"), "no column for w_y"),
         (CLEAN.replace("w_x [rad s^-1]", "w_x [counts]"), "needs one of the units"),
         (CLEAN.replace("[ns]", "[s]"), "too large for their unit"),
-        ("0,0,0,0,0,0,9\n5,0,0,0,0,0,9\n", "give its unit"),
+        ("0,0,0,0,0,0,9\n5,0,0,0,0,0,9\n", r"give its unit.*\[ms\] for 200 Hz"),
         (HEADER + "1.40364E+18,0,0,0,0,0,9\n" * 9, "rounded"),
         ("1" * 70_000, "longer than the limit"),
     ],

@@ -83,7 +83,15 @@ def test_an_interruption_leaves_the_earlier_file_whole(tmp_path, ending):
     assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier", [path])
 
 
+@pytest.mark.parametrize("ending", ["wav", "FLAC", "ogg", "mp3", "aiff", "w64"])
+def test_every_sound_format_reads_back_at_its_rate(tmp_path, ending):
+    write_sound(path := tmp_path / f"out.{ending}", [Sound(np.sin(np.arange(16000) / 9) / 2, 16000)])
+    samples, rate = soundfile.read(path)
+    assert (rate, samples.std()) == (16000, pytest.approx(0.5**1.5, rel=0.1))
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "xi"])
 @pytest.mark.parametrize("write", [write_attitudes, write_sound])
-def test_an_unknown_ending_is_refused(tmp_path, write):
+def test_an_unknown_ending_is_refused(tmp_path, write, ending):
     with pytest.raises(SelfnoiseError, match="must end in"):
-        write(tmp_path / "out.xlsx", [])
+        write(tmp_path / f"out.{ending}", [])

@@ -1,0 +1,49 @@
+"""How an input wakes its node, with a real node in this process."""
+
+import time
+
+from sensor_msgs.msg import Imu
+
+from selfnoise_common.ros.feed import Wanted
+from selfnoise_common.ros.inputs import Input, resolve_topics
+
+TYPES = ["sensor_msgs/msg/Imu"]
+
+
+def connect(ros, names, wanted):
+    heard = []
+    topics = resolve_topics(ros.node, "imu_topic", names)
+    source = Input(ros.node, "imu_topic", topics, wanted, lambda message, _: heard.append(message.header.frame_id))
+    return source, heard, [ros.publisher(Imu, topic) for topic in topics]
+
+
+def send(publisher, *frames):
+    for frame in frames:
+        message = Imu()
+        message.header.frame_id = frame
+        publisher.publish(message)
+
+
+def test_a_topic_that_stands_by_is_neither_lingered_on_nor_counted(ros):
+    source, heard, (raw, fused) = connect(ros, "data_raw data", Wanted(TYPES, 2, linger=30))
+    send(raw, "raw")
+    while not heard:
+        source.drain()
+    start = time.monotonic()
+    for _ in range(2):
+        send(fused, *["fused"] * 10)
+        ros.pause(0.1)
+    assert time.monotonic() - start < 30
+    assert (heard, source.dropped) == (["raw"], 0)
+
+
+def test_messages_that_wake_nobody_wait_in_order(ros):
+    source, heard, (publisher,) = connect(ros, "data", Wanted(TYPES, 10))
+    source.wake_on_messages(False)
+    send(publisher, "a", "b")
+    ros.pause(0.3)
+    assert not heard
+    source.wake_on_messages(True)
+    send(publisher, "c")
+    ros.wait(lambda: len(heard) == 3, "the messages", 20)
+    assert heard == ["a", "b", "c"]
