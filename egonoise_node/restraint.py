@@ -13,7 +13,8 @@ from selfnoise_common.jit import kernel
 _QUIET, _AUDIBLE = -21.0, -14.0
 _SLOW, _FAST = 200, 25  # frames
 _FAST_WEIGHT = 0.07  # lets a motor that starts up switch the filter on at once, but not a misjudged syllable
-_MARGIN = 3.0  # over the predicted noise. What goes beyond that is a mistake, or came with the speech.
+_SETTLING = 100  # frames in which that weight grows, since the network misjudges the first syllables most
+_MARGIN = 2.0  # over the predicted noise. What goes beyond that is a mistake, or came with the speech.
 _TOP_BINS = (352, 480)  # 5.5 to 7.5 kHz, whose gain is also that of everything above 8 kHz
 
 
@@ -40,7 +41,8 @@ def restrain(
     memory[2] += (removed - memory[2]) / memory[0]
     memory[3] += (removed - memory[3]) / _FAST
     steady = min(memory[2], _MARGIN * predicted) if predicted else memory[2]
-    ratio = 10 * np.log10((max(steady, _FAST_WEIGHT * memory[3]) + 1e-30) / (memory[1] + 1e-30))
+    sudden = _FAST_WEIGHT * memory[3] * min(memory[0] / _SETTLING, 1.0) ** 2
+    ratio = 10 * np.log10((max(steady, sudden) + 1e-30) / (memory[1] + 1e-30))
     share = np.float32((1 - floor) * min(max((ratio - _QUIET) / (_AUDIBLE - _QUIET), 0.0), 1.0))
 
     for k in range(stft.BINS):

@@ -28,7 +28,7 @@ class Example:
 
 def draw_snr(rng: Generator) -> float:
     """In dB: mostly the hard cases, but enough quiet robots to teach leaving speech alone."""
-    low, high = ((-9, 3), (3, 16), (16, 45))[rng.choice(3, p=[0.66, 0.25, 0.09])]
+    low, high = ((-9, 3), (3, 16), (16, 45))[rng.choice(3, p=[0.56, 0.29, 0.15])]
     return float(rng.uniform(low, high))
 
 
@@ -58,6 +58,14 @@ def _line_spectra(frequencies: Floats, powers: Floats, blur: float) -> Floats:
 def pooled(bins: Floats) -> Floats:
     """Average (…, BINS) into (…, CELLS)."""
     return np.asarray(np.add.reduceat(bins, CELL_EDGES[:-1], axis=-1) / np.diff(CELL_EDGES), np.float32)
+
+
+def _housing(rng: Generator) -> Floats:
+    """The amplitude response (BINS,) of a shell that lets one band through, with steep sides."""
+    low = log_uniform(rng, 100, 2000)
+    high = low * log_uniform(rng, 2, 12)
+    passed = 1 / (1 + (low / (FREQUENCIES + 1)) ** rng.uniform(1, 5)) / (1 + (FREQUENCIES / high) ** rng.uniform(2, 10))
+    return np.asarray(passed + log_uniform(rng, 0.02, 0.3), np.float32)
 
 
 @dataclass(frozen=True)
@@ -105,14 +113,19 @@ class SimulatedExamples:
         """Noise spectra (FRAMES + 1, BINS), and estimates (FRAMES, 3, CELLS) made with a log or without."""
         rng, noise = self._rng, self._noise()
         start = rng.integers(4, len(noise.spectra) - FRAMES)
-        colour = random_colour(rng, 3)
+        colour = random_colour(rng, 3) * (_housing(rng) if rng.random() < 0.25 else 1)
         estimates = np.zeros((FRAMES, 3, CELLS), np.float32)
         if rng.random() < 0.45:
             estimates[:, :2] = noise.predicted[start : start + FRAMES]
         else:
             estimates[:, 1] = noise.average
         estimates *= pooled(colour**2)
-        return noise.spectra[start - 1 : start + FRAMES] * colour, estimates
+        spectra = noise.spectra[start - 1 : start + FRAMES] * colour
+        if rng.random() < 0.15:  # gears rattle and scrape, which no log foretells
+            depth = rng.uniform(0.15, 0.7)
+            swings = wander(rng, FRAMES + 1, log_uniform(rng, 1.5, 12)) - depth
+            spectra *= np.exp(depth * swings).astype(np.float32)[:, None]
+        return spectra, estimates
 
     def _spoil(self, estimates: Floats, noise_power: float) -> None:
         """Give the estimates the faults of a real calibration: a wrong colour, a wandering gain, a log that stops."""
@@ -136,10 +149,10 @@ class SimulatedExamples:
     def __call__(self) -> Example:
         rng = self._rng
         noise, estimates = self._excerpt()
-        if rng.random() < 0.25:  # other things start and stop, of which the calibration knows the average at best
+        if rng.random() < 0.35:  # other things start and stop, of which the calibration knows the average at best
             for _ in range(rng.integers(1, 3)):
-                gate = wander(rng, FRAMES + 1, log_uniform(rng, 8, 150)) - rng.random()
-                gate = np.clip(gate * log_uniform(rng, 1, 30), 0, 1).astype(np.float32) * log_uniform(rng, 0.4, 5)
+                gate = wander(rng, FRAMES + 1, log_uniform(rng, 8, 150)) - 1.4 * rng.random()
+                gate = np.clip(gate * log_uniform(rng, 1, 30), 0, 1).astype(np.float32) * log_uniform(rng, 0.5, 12)
                 other, predicted = self._excerpt()
                 noise += other * gate[:, None]
                 estimates[:, 1] += predicted.mean(0).sum(0) * np.mean(gate**2) * rng.integers(2)

@@ -28,11 +28,11 @@ from selfnoise_common.arrays import Floats
 from selfnoise_common.errors import SelfnoiseError
 from selfnoise_common.files import check_destination
 
-STEPS = 5800
-_PEAK_RATE = 5e-3
+STEPS = 18_000
+_PEAK_RATE = 3e-3
 _HELD_OUT = 20  # every so many speech files are kept for validation
-_VALIDATION_EXAMPLES = 16
-_CHECKPOINT_STEPS = 100
+_VALIDATION_EXAMPLES = 48
+_CHECKPOINT_STEPS = 500
 _USES_PER_ROBOT = 20
 
 
@@ -64,7 +64,7 @@ class CalibratedRobots:
 
 def calibrated_share(progress: float) -> float:
     """The real noise model doubles the cost of an example, so it comes in late."""
-    return 0.0 if progress < 0.3 else 0.15 if progress < 0.75 else 0.3
+    return 0.0 if progress < 0.2 else 0.15 if progress < 0.7 else 0.4
 
 
 def _is_clean(utterance: Floats) -> bool:
@@ -73,7 +73,7 @@ def _is_clean(utterance: Floats) -> bool:
     return bool(np.quantile(powers, 0.05) < 0.005 * powers.mean())
 
 
-def pretrain(speech: Path, rooms: Path | None, out: Path, steps: int, resume: bool) -> None:
+def pretrain(speech: Path, rooms: Path | None, out: Path, steps: int, resume: bool, bfloat16: bool = False) -> None:
     check_destination(out)
     checkpoint = load_model(out) if resume else AudioModel()
     step = int(checkpoint.provenance.get("steps", 0))
@@ -89,7 +89,7 @@ def pretrain(speech: Path, rooms: Path | None, out: Path, steps: int, resume: bo
     simulated, calibrated = SimulatedExamples(voices, rng), CalibratedRobots(voices, rng)
     network = Network(checkpoint.network)
     trainer = Trainer(
-        network, lambda: calibrated() if rng.random() < calibrated_share(step / steps) else simulated(), rng
+        network, lambda: calibrated() if rng.random() < calibrated_share(step / steps) else simulated(), rng, bfloat16
     )
     losses = []
     while step < steps:
@@ -111,10 +111,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the model file, rewritten as training goes")
     parser.add_argument("--steps", type=int, default=STEPS)
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint at --out")
+    parser.add_argument("--bfloat16", action="store_true", help="faster, on a processor with AVX-512 BF16 or AMX")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)  # some simulated logs are meant not to explain their sound
     try:
-        pretrain(arguments.speech, arguments.rooms, arguments.out, arguments.steps, arguments.resume)
+        pretrain(
+            arguments.speech, arguments.rooms, arguments.out, arguments.steps, arguments.resume, arguments.bfloat16
+        )
     except SelfnoiseError as error:
         parser.exit(1, f"{error}\n")
 

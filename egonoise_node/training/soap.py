@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-_MOMENTUM, _VARIANCE_DECAY, _WEIGHT_DECAY = 0.93, 0.99, 0.02
+_MOMENTUM, _VARIANCE_DECAY, _WEIGHT_DECAY = 0.93, 0.99, 0.04
 _REFRESH_STEPS = 30
 _LONGEST_SIDE = 600
 

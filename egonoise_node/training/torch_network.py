@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -25,7 +24,7 @@ from egonoise_node.network import (
     WIDTH,
     NetworkWeights,
 )
-from selfnoise_common.arrays import Floats
+from selfnoise_common.arrays import Integers
 from selfnoise_common.jit import kernel
 
 _SPREAD = nn.functional.one_hot(torch.from_numpy(BAND_OF_CELL[SINGLE_BANDS:] - SINGLE_BANDS)).float()
@@ -43,14 +42,18 @@ class _Rectify(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
-        _pass_where_positive(gradient.view(-1).numpy(), context.saved_tensors[0].detach().view(-1).numpy())
+        # numpy has no bfloat16, but a float's bits as an integer have its sign, and are zero when it is.
+        bits = torch.int16 if gradient.itemsize == 2 else torch.int32
+        _pass_where_positive(
+            *(part.detach().view(-1).view(bits).numpy() for part in (gradient, *context.saved_tensors))
+        )
         return gradient
 
 
 @kernel
-def _pass_where_positive(gradient: Floats, values: Floats) -> None:
+def _pass_where_positive(gradient: Integers, values: Integers) -> None:
     for i in range(len(values)):
-        gradient[i] *= np.float32(values[i] > 0)
+        gradient[i] *= values[i] > 0
 
 
 def _rectify(values: Tensor) -> Tensor:
@@ -105,7 +108,8 @@ class Network(nn.Module):
             self.layers["gather"](torch.cat([*bands, PITCH_WEIGHT * salience.softmax(-1)], -1).flatten(0, 1))
         )
         heard = heard.view(*features.shape[1:3], UNITS)
-        remembered, (hidden, memory) = self.memory(heard, (state[:1], state[1:]))
+        with torch.autocast("cpu", enabled=False):  # a slow change of the memory would be rounded away
+            remembered, (hidden, memory) = self.memory(heard.float(), (state[:1], state[1:]))
         mixed = _rectify(self.layers["mix"](torch.cat([heard, remembered], -1).flatten(0, 1)))
         context, pitches = self.layers["scatter"](mixed).split([CONTEXT * BANDS, PITCHES], -1)
 
@@ -113,9 +117,10 @@ class Network(nn.Module):
         single, rest = context.view(-1, CONTEXT, BANDS).transpose(0, 1).split([SINGLE_BANDS, BANDS - SINGLE_BANDS], -1)
         context = torch.cat([single, rest @ _SPREAD.T], -1)
         context = torch.cat([context, nn.functional.pad(comb, (0, CELLS - FINE_CELLS))[None]]).flatten(1)
-        cells = _rectify(self._per_cell("local", cells).addmm_(self._parts("local")[0][:, WIDTH:], context))
+        of_context = self._parts("local")[0][:, WIDTH:].to(context.dtype)
+        cells = _rectify(self._per_cell("local", cells).addmm_(of_context, context))
         cells = _rectify(self._per_cell("refine", cells))
-        return self._per_cell("decide", cells).view(shape), torch.cat([hidden, memory])
+        return self._per_cell("decide", cells).view(shape).float(), torch.cat([hidden, memory])
 
 
 def apply_filter(outputs: Tensor, spectra: Tensor) -> Tensor:

@@ -37,10 +37,12 @@ class _Place:
 
 
 class Trainer:
-    def __init__(self, network: Network, draw: Callable[[], Example], rng: Generator) -> None:
+    """`bfloat16` makes a step much faster on a processor that has instructions for it, and slower on others."""
+
+    def __init__(self, network: Network, draw: Callable[[], Example], rng: Generator, bfloat16: bool = False) -> None:
         torch.set_num_threads(1)  # more gain little on products this small, and results would vary
         torch.set_flush_denormal(True)
-        self._network, self._draw, self._rng = network, draw, rng
+        self._network, self._draw, self._rng, self._bfloat16 = network, draw, rng, bfloat16
         self._steps = 0
         self._optimiser = Soap(network.parameters())
         self._places = [_Place(draw()) for _ in range(_OPEN_EXAMPLES)]
@@ -57,7 +59,8 @@ class Trainer:
             spectra.append(example.spectra[start : end + 1])
             speech.append(example.speech[start * stft.HOP : (end - 1) * stft.HOP])
             self._inputs[:, :, column] = features.describe(spectra[-1], example.noises[start:end], place.memory)
-        outputs, states = self._network(torch.from_numpy(self._inputs), torch.stack([p.state for p in places], 1))
+        with torch.autocast("cpu", enabled=self._bfloat16):
+            outputs, states = self._network(torch.from_numpy(self._inputs), torch.stack([p.state for p in places], 1))
         estimate = synthesise(apply_filter(outputs, torch.from_numpy(np.stack(spectra, 1))))
         tolerances = torch.tensor([place.example.tolerance for place in places], dtype=torch.float32)
         value = loss(estimate, torch.from_numpy(np.stack(speech, dtype=np.float32)), tolerances)

@@ -87,7 +87,7 @@ class Voices:
         speech = soxr.resample(np.concatenate(pieces), stft.RATE * speed, stft.RATE, "MQ")[:length]
         if rng.random() < 0.7:
             speech = _recolour(rng, speech)
-        if rng.random() < 0.2:
+        if rng.random() < 0.28:
             real = self.rooms and rng.random() < 0.2
             room = self.rooms[int(rng.integers(len(self.rooms)))] if real else _simulated_room(rng)
             speech = signal.fftconvolve(speech, room)[:length]

@@ -99,9 +99,10 @@ def test_the_attenuation_limit_holds(rate, limit):
         np.testing.assert_allclose(output, hiss, atol=1e-5)
 
 
-def test_a_steady_chord_is_removed_with_no_model():
+def test_a_steady_chord_over_a_faint_hiss_is_removed_with_no_model():
     time = np.arange(3 * RATE) / RATE
     chord = sum(np.sin(2 * np.pi * 200 * harmonic * time) for harmonic in range(1, 7)).astype(np.float32) / 20
+    chord += np.random.default_rng(0).normal(0, 0.003, len(time)).astype(np.float32)
     assert decibels(denoise(Scene(Sound(chord, RATE), None))[RATE:]) < decibels(chord) - 12
 
 
