@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from audio_measures import PAPER_SNR, System, attenuation, quality, recognition
 from audio_scenes import REAL, SCENES, SIMULATED, load_scene
-from audio_systems import COMPARED, GENERAL, NO_MOTORS, PARTS, RATIOS_ONLY, SELFNOISE
+from audio_systems import COMPARED, GENERAL, GENTLE, NO_MOTORS, PARTS, RATIOS_ONLY, SELFNOISE
 from audio_tables import print_table
 
 from selfnoise_common.arrays import Integers
@@ -101,8 +101,9 @@ def words() -> None:
         ("excess over selfnoise, 95% interval", SCENES, lead_cell),
         ("at most 100% for each passage, all", SCENES, partial(words_cell, capped=True)),
     ]
-    show("Word error rate in % at −3 dB", COMPARED, rows)
+    show("Word error rate in % at −3 dB", [*COMPARED, GENTLE], rows)
     print(f"\nOn the clean speech: {words_cell(None, SCENES)}% of {word_counts(None, SCENES)[1].sum()} words.")
+    print(f"SI-SDR / ESTOI with at most 10 dB: {quality_cell(GENTLE, SCENES)}")
 
 
 SECTIONS = {section.__name__: section for section in (headline, conditions, parts, words)}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from audio_measures import System
 from audio_peers import PEERS, run_peer
@@ -27,12 +28,10 @@ def _calibration(name: str, motors: bool) -> AudioModel:
     return AudioModel(robot=calibrate([_heard(load_scene(name, "train"), motors)], {}).robot)
 
 
-def _ours(
-    label: str, *, calibrated: bool = True, motors: bool = True, network: bool = True, ratios: bool = False
-) -> System:
+def _ours(label: str, *, calibrated: bool = True, motors: bool = True, ratios: bool = False, **settings: Any) -> System:
     def enhance(name: str, scene: Scene) -> Floats:
         model = _calibration(name, motors) if calibrated else None
-        return denoise(_heard(scene, motors), model, NAO_RATIOS if ratios else {}, SuppressorSettings(network=network))
+        return denoise(_heard(scene, motors), model, NAO_RATIOS if ratios else {}, SuppressorSettings(**settings))
 
     return System(label, f"selfnoise-{CODE}/{label}", enhance)
 
@@ -57,5 +56,6 @@ NO_MOTORS = _ours("without motor data", motors=False)
 GENERAL = _ours("without calibration or motor data", calibrated=False, motors=False)
 NO_NETWORK = _ours("without the network", network=False)
 RATIOS_ONLY = _ours("with gear ratios, and no calibration", calibrated=False, ratios=True)
+GENTLE = _ours("selfnoise, at most 10 dB", max_attenuation=10.0)
 COMPARED = [UNPROCESSED, *map(_peer, PEERS), SELFNOISE]
 PARTS = [SELFNOISE, NO_MOTORS, GENERAL, NO_NETWORK, _papers("paper"), _papers("audio-only")]
