@@ -134,7 +134,8 @@ def gyro_rows() -> list[list[str]]:
 def audio_rows(folder: Path, gtcrn: float) -> list[list[str]]:
     """`gtcrn` is its CPU time for a second of sound."""
     rows = []
-    for seconds, rate, channels, joints, chunk in ((6, 22050, 1, 3, 441), (60, 48000, 4, 25, 4096)):
+    shapes = (6, 22050, 1, 3, 441), (20, 48000, 4, 25, 500), (20, 48000, 4, 25, 1024), (60, 48000, 4, 25, 4096)
+    for seconds, rate, channels, joints, chunk in shapes:
         model = folder / f"{joints}.safetensors"
         audio_model(joints).save(model)
         events = nao_stream(seconds, rate, channels, joints, chunk)

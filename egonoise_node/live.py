@@ -54,6 +54,11 @@ class LiveSuppressor:
     def holding(self) -> bool:
         return bool(self._held)
 
+    @property
+    def held_chunk(self) -> float:
+        """The length in s of the newest chunk that is held, or 0."""
+        return len(self._held[-1][0].samples) / self._held[-1][0].rate if self._held else 0.0
+
     def configure(self, settings: SuppressorSettings) -> None:
         self._settings = settings
         self.suppressor.configure(settings)

@@ -26,12 +26,14 @@ from selfnoise_common.ros.feed import Wanted, message_class
 from selfnoise_common.ros.inputs import Input, resolve_topics
 from selfnoise_common.ros.node import SelfnoiseNode, run
 from selfnoise_common.ros.parameters import Configuration, naming
+from selfnoise_common.ros.waking import LINGER
 from selfnoise_common.samples import Sound
 
 MOTOR_TYPES = ("sensor_msgs/msg/JointState", "mavros_msgs/msg/ESCStatus", "mavros_msgs/msg/ESCTelemetry")
 _STOPPED = 1.5  # s without audio, after which the last of it is published
 _REFUSAL_MEMORY = 5.0  # s
 _DEADLINE_CHECK = 0.01  # s
+_SHORT_CHUNK = 0.025  # s
 _PICTURE_FRAMES = 8
 
 
@@ -62,6 +64,7 @@ class EgonoiseNode(SelfnoiseNode):
         self._audio = Input(
             self, "audio_topic", audio_topics, Wanted(AUDIO_TYPES, settings.queue_size), self._on_audio, self._on_type
         )
+        self.reconfigure(self.configuration, set())
         self.start(self._audio, self._motors, self._info)
         if not self._live.uses_motors:
             self.get_logger().info("motor data is not used: that takes ratios, or a model trained with it")
@@ -81,6 +84,7 @@ class EgonoiseNode(SelfnoiseNode):
             self._live.flush()
             self._live = live
         self._live.configure(new[SuppressorSettings])
+        self._audio.linger(min(LINGER, new[AudioNodeSettings].motor_wait), self._motors)  # the deadlines need a timer
 
     def reset(self) -> None:
         self._live.reset()
@@ -132,7 +136,8 @@ class EgonoiseNode(SelfnoiseNode):
 
     def _release(self) -> None:
         self._live.release(time.monotonic())
-        self._motors.wake_on_messages(self._live.holding)  # otherwise the next chunk takes them along
+        # Each chunk takes the waiting motor messages along, and after a short one the next comes soon enough.
+        self._motors.wake_on_messages(self._live.held_chunk > _SHORT_CHUNK)
         if self._live.holding:
             self._deadlines.reset()
         else:

@@ -11,9 +11,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from selfnoise_common.limits import MAX_QUEUE
-from selfnoise_common.ros.waking import Gate, arrivals, follows_clock_topic
-
-_BATCH = 50
+from selfnoise_common.ros.waking import BATCH, Gate
 
 
 def waiting(subscription: Any, raw: bool = False) -> Iterator[tuple[Any, Any]]:
@@ -41,7 +39,6 @@ class Wanted(NamedTuple):
     types: Sequence[str]
     depth: int
     latched: bool = False
-    linger: float = 0.0  # s for which a message is followed by a wait for more, ahead of the node's other work
 
 
 class _Form(NamedTuple):
@@ -70,11 +67,12 @@ class Feed:
         self._node, self._wanted, self._receive, self._on_type = node, wanted, receive, on_type
         self.topic = topic
         self.gate = Gate()
+        self.after_waking: Callable[[], None] = lambda: None
         self.in_use = False  # a topic that only stands by is not lingered on, and its losses do not count
         self.dropped = 0
         self.unusable_type = ""
         self._publishers = 0
-        self._subscription: Any = None
+        self.subscription: Any = None
         self._form: _Form | None = None
         self._sequences: dict[bytes, int] = {}
 
@@ -100,9 +98,9 @@ class Feed:
     def _subscribe(self, form: _Form) -> None:
         if form == self._form:
             return
-        if self._subscription:
+        if self.subscription:
             self.drain()
-            self._node.destroy_subscription(self._subscription)
+            self._node.destroy_subscription(self.subscription)
         self._on_type(form.kind)
         self._form = form
         self._sequences.clear()
@@ -112,7 +110,7 @@ class Feed:
             durability=DurabilityPolicy.TRANSIENT_LOCAL if form.latched else DurabilityPolicy.VOLATILE,
         )
         no_events = SubscriptionEventCallbacks(use_default_callbacks=False)
-        self._subscription = self._node.create_subscription(
+        self.subscription = self._node.create_subscription(
             message_class(form.kind),
             self.topic,
             self._on_ready,
@@ -124,10 +122,9 @@ class Feed:
     def _on_ready(self, message: Any, info: Any) -> None:
         """A turn of the executor costs several times what a message does, so a backlog is taken in batches."""
         self._on_message(message, info)
-        self.drain(_BATCH)
-        if self._wanted.linger and self.in_use and not follows_clock_topic(self._node):
-            for _ in arrivals(self._node, self._subscription, self._wanted.linger):
-                self.drain(_BATCH)
+        self.drain(BATCH)
+        if self.in_use:
+            self.after_waking()
 
     def _on_message(self, message: Any, info: Any) -> None:
         # A full queue overwrites its oldest message silently; only the publisher's own count shows it.
@@ -141,5 +138,5 @@ class Feed:
 
     def drain(self, limit: int = MAX_QUEUE) -> None:
         """Handle the messages that are waiting now, ahead of the executor, which takes one per topic in turn."""
-        for message, info in islice(waiting(self._subscription), limit if self._subscription else 0):
+        for message, info in islice(waiting(self.subscription), limit if self.subscription else 0):
             self._on_message(message, info)

@@ -12,7 +12,7 @@ from rclpy.validate_topic_name import validate_topic_name
 from selfnoise_common.errors import SettingError
 from selfnoise_common.findings import Finding
 from selfnoise_common.ros.feed import Feed, Wanted
-from selfnoise_common.ros.waking import follows_clock_topic
+from selfnoise_common.ros.waking import follows_clock_topic, linger
 
 PATIENCE = 2.5  # s without a message before that is reported
 _RECENT = 5.0  # s for which dropped messages are reported
@@ -77,6 +77,12 @@ class Input:
         """When that is not wanted, messages wait for `drain`."""
         for feed in self._feeds:
             feed.gate.open = wanted or follows_clock_topic(self._node)
+
+    def linger(self, seconds: float, *others: "Input") -> None:
+        """After each message that wakes the node, serve this input and the `others` alone for so long."""
+        feeds = [feed for source in (self, *others) for feed in source._feeds]
+        for feed in self._feeds:
+            feed.after_waking = lambda: linger(self._node, [each for each in feeds if each.in_use], seconds)
 
     def _on_message(self, feed: Feed, message: Any, arrival: int) -> None:
         if feed is not self._active:

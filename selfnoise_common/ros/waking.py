@@ -1,12 +1,15 @@
 """Two ways to spare a turn of rclpy's executor, which costs more than the work that one message brings."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from rclpy.callback_groups import CallbackGroup
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
+
+BATCH = 50  # messages that are taken from one topic before the others get a turn
+LINGER = 0.05  # s
 
 
 class Gate(CallbackGroup):
@@ -24,16 +27,28 @@ class Gate(CallbackGroup):
         pass
 
 
-def arrivals(node: Node, subscription: Any, seconds: float) -> Iterator[None]:
-    """Wait on one subscription alone for so long, and yield whenever it may have a message."""
+class Source(Protocol):
+    gate: Gate
+    subscription: Any
+
+    def drain(self, limit: int) -> None: ...
+
+
+def linger(node: Node, sources: Sequence[Source], seconds: float) -> None:
+    """Serve only the `sources` whose gates are open for so long, ahead of the node's timers and services."""
     end, context = time.monotonic() + seconds, node.context.handle
-    assert context
-    wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, context)
+    if not context or follows_clock_topic(node):
+        return
+    wait_set = rclpy_implementation.WaitSet(len(sources), 0, 0, 0, 0, 0, context)
     while (left := end - time.monotonic()) > 0:
         wait_set.clear_entities()
-        wait_set.add_subscription(subscription.handle)
+        slots = [
+            (source, wait_set.add_subscription(source.subscription.handle)) for source in sources if source.gate.open
+        ]
         wait_set.wait(round(left * 1e9))
-        yield
+        for source, slot in slots:
+            if wait_set.is_ready("subscription", slot):
+                source.drain(BATCH)
 
 
 def follows_clock_topic(node: Node) -> bool:

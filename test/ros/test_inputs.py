@@ -25,7 +25,8 @@ def send(publisher, *frames):
 
 
 def test_a_topic_that_stands_by_is_neither_lingered_on_nor_counted(ros):
-    source, heard, (raw, fused) = connect(ros, "data_raw data", Wanted(TYPES, 2, linger=30))
+    source, heard, (raw, fused) = connect(ros, "data_raw data", Wanted(TYPES, 2))
+    source.linger(30)
     send(raw, "raw")
     while not heard:
         source.drain()
