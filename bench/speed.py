@@ -73,15 +73,22 @@ def gyro_class_row(seconds: int, rate: int) -> list[str]:
 
 
 @cache
-def gtcrn_cost() -> float:
-    """CPU seconds for a second of sound, hop by hop."""
+def gtcrn_cost(live: bool = False) -> float:
+    """CPU seconds for a second of sound, hop by hop. `live` sleeps for a hop after each, as a node would."""
     hops = talking_robot(8, 16000, 3).sound.samples.reshape(-1, StreamingGtcrn.HOP)
 
     def prepare() -> Callable[[], object]:
         peer = StreamingGtcrn()
-        return lambda: [peer.process(hop) for hop in hops]
 
-    return cpu_time(prepare, 5) / 8
+        def job() -> None:
+            for hop in hops:
+                peer.process(hop)
+                if live:
+                    time.sleep(len(hop) / 16000)
+
+        return job
+
+    return cpu_time(prepare, 3 if live else 5) / 8
 
 
 def audio_class_row(seconds: int, rate: int, joints: int, chunk: int) -> list[str]:
@@ -163,7 +170,8 @@ def nodes(folder: Path) -> None:
     header = ["Input", "CPU per message", "Relay's", "", "p99 latency", "Relay's", "Lost", *footprint]
     print_table("Gyro node", header, speed_nodes.gyro_rows())
     header = ["Input", "Share of a core", "Relay's", "Difference, against GTCRN", *footprint]
-    print_table("Audio node", header, speed_nodes.audio_rows(folder, gtcrn_cost()))
+    title = f"Audio node. GTCRN takes {gtcrn_cost():.2%} of a core, and {gtcrn_cost(live=True):.2%} at a live pace"
+    print_table(title, header, speed_nodes.audio_rows(folder, gtcrn_cost()))
     print_table("Start to first output", ["Node", "Ours", "Relay"], speed_nodes.start_rows(folder))
 
 
