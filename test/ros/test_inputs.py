@@ -26,10 +26,9 @@ def send(publisher, *frames):
 
 def test_a_topic_that_stands_by_is_neither_lingered_on_nor_counted(ros):
     source, heard, (raw, fused) = connect(ros, "data_raw data", Wanted(TYPES, 2))
-    source.linger(30)
     send(raw, "raw")
-    while not heard:
-        source.drain()
+    ros.wait(lambda: heard, "the first message", 20)
+    source.linger(30)
     start = time.monotonic()
     for _ in range(2):
         send(fused, *["fused"] * 10)
