@@ -28,4 +28,6 @@ def ros(tmp_path):
     from selfnoise_cli.player.listening import listening
 
     with listening() as listener, ExitStack() as stack:
-        yield Harness(listener, stack, tmp_path)
+        harness = Harness(listener, stack, tmp_path)
+        yield harness
+    print(harness.log)  # pytest shows it if the test failed

@@ -17,11 +17,16 @@ class Harness:
         self.node, self.namespace = listener.node, listener.namespace
         self.collect, self.wait, self.pause = listener.collect, listener.wait, listener.pause
         self._stack, self._log = stack, folder / "node.log"
+        self._log.touch()
         self.diagnostics = self.collect(DiagnosticArray, "diagnostics")
 
     @property
     def log(self):
         return self._log.read_text()
+
+    @property
+    def nodes(self):
+        return {name for name, space in self.node.get_node_names_and_namespaces() if space == self.namespace}
 
     def line(self, executable, profile=None, **parameters):
         line = command_line(executable, self.namespace, parameters)
@@ -33,6 +38,8 @@ class Harness:
         process = self._stack.enter_context(running(self.line(executable, profile, **parameters), log))
         self.wait(lambda: self.log.count("ready for") > ready or process.poll() is not None, "the node to start", 300)
         assert process.poll() is None, self.log
+        # Discovery can take 3 s more, and what the node publishes until then never reaches us.
+        self.wait(lambda: executable in self.nodes, "the node to be discovered", 30)
         return process
 
     def refusal(self, executable, **parameters):

@@ -42,12 +42,8 @@ def euroc(ros, tmp_path):
 )
 def test_a_profile_starts_its_nodes_on_its_topics(ros, arguments, nodes, topic):
     states = ros.collect(GyroState, "dedrl_denoiser_node/state")
-
-    def started():
-        return {name for name, space in ros.node.get_node_names_and_namespaces() if space == ros.namespace}
-
-    ros.wait(lambda: len(states) >= 3 and started() >= nodes, "the nodes")
-    assert started() == nodes | {"listener"}
+    ros.wait(lambda: len(states) >= 3 and ros.nodes >= nodes, "the nodes")
+    assert ros.nodes == nodes | {"listener"}
     assert ros.node.count_subscribers(f"{ros.namespace}/{topic}") == 1
     assert states[0].model == arguments.get("gyro_model", "euroc" if "config" in arguments else "")
 
