@@ -17,8 +17,8 @@ from selfnoise_common.ros.inputs import Input, resolve_topics
 from selfnoise_common.ros.node import SelfnoiseNode, run
 from selfnoise_common.ros.outputs import Output
 from selfnoise_common.ros.parameters import Configuration, naming
-from selfnoise_common.ros.waking import LINGER
 
+_LINGER = 0.05  # s, in which a standby topic at 1 kHz gathers one batch
 # North-east-down is the z-up world turned half a circle about x, which changes the sign of y and z.
 _NED_COVARIANCE_SIGNS = np.outer([1, -1, -1], [1, -1, -1]).ravel()
 _UNSTAMPED = Finding("imu_unstamped", "the Imu messages have no stamps: using the times at which they arrive")
@@ -39,7 +39,7 @@ class DedrlDenoiserNode(SelfnoiseNode):
         topics = resolve_topics(self, "imu_topic", settings.imu_topic)
         wanted = Wanted(["sensor_msgs/msg/Imu"], settings.queue_size)
         self._imu = Input(self, "imu_topic", topics, wanted, self._on_imu)
-        self._imu.linger(LINGER)
+        self._imu.linger(_LINGER)
         self.start(self._imu)
 
     def reconfigure(self, new: Configuration, names: set[str]) -> None:

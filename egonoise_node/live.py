@@ -55,6 +55,11 @@ class LiveSuppressor:
         return bool(self._held)
 
     @property
+    def deadline(self) -> float:
+        """When `release` must next be called, if no more input comes."""
+        return self._held[0][1] if self._held else math.inf
+
+    @property
     def held_chunk(self) -> float:
         """The length in s of the newest chunk that is held, or 0."""
         return len(self._held[-1][0].samples) / self._held[-1][0].rate if self._held else 0.0

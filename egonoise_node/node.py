@@ -26,7 +26,6 @@ from selfnoise_common.ros.feed import Wanted, message_class
 from selfnoise_common.ros.inputs import Input, resolve_topics
 from selfnoise_common.ros.node import SelfnoiseNode, run
 from selfnoise_common.ros.parameters import Configuration, naming
-from selfnoise_common.ros.waking import LINGER
 from selfnoise_common.samples import Sound
 
 MOTOR_TYPES = ("sensor_msgs/msg/JointState", "mavros_msgs/msg/ESCStatus", "mavros_msgs/msg/ESCTelemetry")
@@ -34,6 +33,7 @@ _STOPPED = 1.5  # s without audio, after which the last of it is published
 _REFUSAL_MEMORY = 5.0  # s
 _DEADLINE_CHECK = 0.01  # s
 _SHORT_CHUNK = 0.025  # s
+_LINGER = 0.2  # s
 _PICTURE_FRAMES = 8
 
 
@@ -64,7 +64,7 @@ class EgonoiseNode(SelfnoiseNode):
         self._audio = Input(
             self, "audio_topic", audio_topics, Wanted(AUDIO_TYPES, settings.queue_size), self._on_audio, self._on_type
         )
-        self.reconfigure(self.configuration, set())
+        self._audio.linger(_LINGER, self._motors, deadline=lambda: self._live.deadline)
         self.start(self._audio, self._motors, self._info)
         if not self._live.uses_motors:
             self.get_logger().info("motor data is not used: that takes ratios, or a model trained with it")
@@ -84,7 +84,6 @@ class EgonoiseNode(SelfnoiseNode):
             self._live.flush()
             self._live = live
         self._live.configure(new[SuppressorSettings])
-        self._audio.linger(min(LINGER, new[AudioNodeSettings].motor_wait), self._motors)  # the deadlines need a timer
 
     def reset(self) -> None:
         self._live.reset()

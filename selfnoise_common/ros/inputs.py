@@ -78,11 +78,11 @@ class Input:
         for feed in self._feeds:
             feed.gate.open = wanted or follows_clock_topic(self._node)
 
-    def linger(self, seconds: float, *others: "Input") -> None:
-        """After each message that wakes the node, serve this input and the `others` alone for so long."""
+    def linger(self, seconds: float, *others: "Input", deadline: Callable[[], float] = lambda: math.inf) -> None:
+        """After each message that wakes the node, serve this input and the `others` alone for so long, or to `deadline`."""
         feeds = [feed for source in (self, *others) for feed in source._feeds]
         for feed in self._feeds:
-            feed.after_waking = lambda: linger(self._node, [each for each in feeds if each.in_use], seconds)
+            feed.after_waking = lambda: linger(self._node, [each for each in feeds if each.in_use], seconds, deadline)
 
     def _on_message(self, feed: Feed, message: Any, arrival: int) -> None:
         if feed is not self._active:

@@ -1,7 +1,7 @@
 """Two ways to spare a turn of rclpy's executor, which costs more than the work that one message brings."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from rclpy.callback_groups import CallbackGroup
@@ -9,7 +9,6 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 
 BATCH = 50  # messages that are taken from one topic before the others get a turn
-LINGER = 0.05  # s
 
 
 class Gate(CallbackGroup):
@@ -34,13 +33,16 @@ class Source(Protocol):
     def drain(self, limit: int) -> None: ...
 
 
-def linger(node: Node, sources: Sequence[Source], seconds: float) -> None:
-    """Serve only the `sources` whose gates are open for so long, ahead of the node's timers and services."""
+def linger(node: Node, sources: Sequence[Source], seconds: float, deadline: Callable[[], float]) -> None:
+    """Serve only the `sources` whose gates are open for so long, ahead of the node's timers and services.
+
+    `deadline` gives the time, on `time.monotonic`, at which a timer is needed even if that is sooner.
+    """
     end, context = time.monotonic() + seconds, node.context.handle
     if not context or follows_clock_topic(node):
         return
     wait_set = rclpy_implementation.WaitSet(len(sources), 0, 0, 0, 0, 0, context)
-    while (left := end - time.monotonic()) > 0:
+    while (left := min(end, deadline()) - time.monotonic()) > 0:
         wait_set.clear_entities()
         slots = [
             (source, wait_set.add_subscription(source.subscription.handle)) for source in sources if source.gate.open

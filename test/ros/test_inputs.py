@@ -1,5 +1,7 @@
 """How an input wakes its node, with a real node in this process."""
 
+import math
+import threading
 import time
 
 from sensor_msgs.msg import Imu
@@ -47,3 +49,14 @@ def test_messages_that_wake_nobody_wait_in_order(ros):
     send(publisher, "c")
     ros.wait(lambda: len(heard) == 3, "the messages", 20)
     assert heard == ["a", "b", "c"]
+
+
+def test_lingering_ends_at_a_deadline_that_a_message_brings(ros):
+    source, heard, (publisher,) = connect(ros, "data", Wanted(TYPES, 10))
+    source.linger(60, deadline=lambda: 0 if "last" in heard else math.inf)
+    send(publisher, "first")
+    threading.Timer(0.3, send, (publisher, "last")).start()
+    start = time.monotonic()
+    ros.wait(lambda: heard, "the first message", 20)
+    assert heard == ["first", "last"]
+    assert time.monotonic() - start < 60
