@@ -35,6 +35,7 @@ class AudioOutput:
         self._node = node
         self._kind = STAMPED if source == BUFFER and message_class(STAMPED) else source
         self._main = node.output(message_class(self._kind), "audio_denoised", depth)
+        self._message = self._main.kind()  # used again and again, since making one costs more than filling it
         self._bare: Output | None = None
         self._info: Output | None = None
         self._format: tuple[int, str] | None = None
@@ -61,10 +62,9 @@ class AudioOutput:
 
     def publish(self, sound: Sound, sample_format: str, frame: str) -> None:
         if self._format != (sound.rate, sample_format):
-            self._format = (sound.rate, sample_format)
+            self._format, self._message = (sound.rate, sample_format), self._main.kind()
             self.announce()
-        data = pcm.encode(sound.samples, sample_format)
-        message = self._main.kind()
+        message = self._message
         if self._kind != BARE:
             # An AudioBuffer's stamp marks the end of its sound, and the others' the start.
             time = sound.time + (self._kind == BUFFER) * len(sound.samples) / sound.rate
@@ -73,12 +73,14 @@ class AudioOutput:
             info = message.audio.info
             info.format, field = _PORTAUDIO_CODES[sample_format]
             info.channels, info.rate, info.chunk = 1, sound.rate, len(sound.samples)
-            getattr(message.audio.audio_data, field).frombytes(data)
+            data = getattr(message.audio.audio_data, field)
         elif self._kind == BUFFER:
             message.frequency, message.channel_map = sound.rate, array("B", [_FRONT_CENTRE])
-            message.data.frombytes(data)
+            data = message.data
         else:
-            (message if self._kind == BARE else message.audio).data.frombytes(data)
+            data = (message if self._kind == BARE else message.audio).data
+        del data[:]
+        data.frombytes(pcm.encode(sound.samples, sample_format))
         self._main.publish(message)
         if self._bare and self._bare.subscribers:
             self._bare.publish(message.audio)

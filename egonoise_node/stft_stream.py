@@ -38,14 +38,35 @@ def _take_offset(samples: Floats, offsets: Floats) -> None:
             samples[i] -= offsets[1]
 
 
+@kernel
+def _cut(frame: Floats, hop: int, window: Floats, offsets: Floats, windowed: Floats) -> None:
+    """Window a frame whose last hop is new, and move it on to make room for the next."""
+    _take_offset(frame[len(frame) - hop :], offsets)
+    for i in range(len(frame)):
+        windowed[i] = frame[i] * window[i]
+    for i in range(len(frame) - hop):
+        frame[i] = frame[i + hop]
+
+
+@kernel
+def _overlap(frame: Floats, window: Floats, offset: float, tail: Floats) -> Floats:
+    """The hop before the frame's last, added to `tail`, which then takes the last."""
+    hop = len(tail)
+    end, finished = frame[len(frame) - 2 * hop :], np.empty(hop, np.float32)
+    for i in range(hop):
+        finished[i] = tail[i] + end[i] * window[i] + offset
+        tail[i] = end[hop + i] * window[hop + i]
+    return finished
+
+
 class FrameStream:
     """Frames are free of the microphone's offset, whose leakage would hide the lowest bins."""
 
     def __init__(self, rate: int) -> None:
         self.hop = hop_at(rate)
         self._analysis, self._synthesis = stft.windows(self.hop)
-        self._frame = np.zeros(len(self._analysis), np.float32)
-        self._tail: Floats = np.zeros(self.hop, np.float32)
+        self._frame, self._windowed = np.zeros((2, len(self._analysis)), np.float32)
+        self._tail = np.zeros(self.hop, np.float32)
         self._offsets = np.zeros(4)
         self._filled = 0
         self._started = False
@@ -60,17 +81,16 @@ class FrameStream:
             taken += len(piece)
             self._filled += len(piece)
             if self._filled == hop:
-                _take_offset(frame[-hop:], self._offsets)
-                spectrum = np.fft.rfft(frame * self._analysis).astype(np.complex64, copy=False)
-                frame[:-hop], self._filled = frame[hop:], 0
+                _cut(frame, hop, self._analysis, self._offsets, self._windowed)
+                spectrum = np.fft.rfft(self._windowed).astype(np.complex64, copy=False)
+                self._filled = 0
                 if len(spectrum) < stft.BINS:
                     spectrum = np.concatenate([spectrum, np.zeros(stft.BINS - len(spectrum), np.complex64)])
                 yield taken, spectrum
 
     def join(self, spectrum: Spectra, offset_share: float = 1.0) -> Floats:
         """The samples that this frame finishes: the hop before its last, or none for the first frame."""
-        end = np.fft.irfft(spectrum, len(self._frame))[-2 * self.hop :] * self._synthesis
-        finished, self._tail = self._tail + end[: self.hop], end[self.hop :]
-        finished += offset_share * float(self._offsets[2])
+        frame = np.fft.irfft(spectrum, len(self._frame))
+        finished = _overlap(frame, self._synthesis, offset_share * float(self._offsets[2]), self._tail)
         started, self._started = self._started, True
         return finished if started else finished[:0]
