@@ -11,10 +11,15 @@ from typing import Any, TypeVar, cast
 # numba imports coverage.py if it can, which takes time, and fails on the version that Ubuntu 24.04's ROS brings.
 _hiding = sys.modules.setdefault("coverage", None) is None  # type: ignore[arg-type]
 import numba  # noqa: E402
+from llvmlite import binding  # noqa: E402
 from numba.extending import register_jitable  # noqa: E402
 
 if _hiding:
     del sys.modules["coverage"]
+
+# From 0.45, llvmlite's pass managers inherit an empty destructor ahead of their own, and each kernel leaks a megabyte.
+if _dispose := getattr(getattr(binding, "NewPassManager", None), "_dispose", None):
+    binding.ModulePassManager._dispose = binding.FunctionPassManager._dispose = _dispose
 
 F = TypeVar("F", bound=Callable[..., Any])
 

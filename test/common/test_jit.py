@@ -31,3 +31,16 @@ def test_the_cache_is_outside_the_package_and_never_stale(answer, tmp_path):
 def test_kernels_run_with_no_cache_to_write_to(answer, tmp_path):
     (tmp_path / "file").touch()
     assert answer(3, tmp_path / "file") == 3
+
+
+def test_compiling_keeps_no_optimiser_in_memory():
+    script = """import selfnoise_common.jit
+from llvmlite import binding
+binding.initialize_native_target()
+machine = binding.Target.from_default_triple().create_target_machine()
+for _ in range(2):
+    for _ in range(300):
+        binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3)).getModulePassManager()
+    print(open("/proc/self/status").read().split("VmRSS:")[1].split()[0])"""
+    before, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert after - before < 3000  # kB
