@@ -172,7 +172,8 @@ def nodes(folder: Path) -> None:
     header = ["Input", "Share of a core", "Relay's", "Difference, against GTCRN", *footprint]
     title = f"Audio node. GTCRN takes {gtcrn_cost():.2%} of a core, and {gtcrn_cost(live=True):.2%} at a live pace"
     print_table(title, header, speed_nodes.audio_rows(folder, gtcrn_cost()))
-    print_table("Start to first output", ["Node", "Ours", "Relay"], speed_nodes.start_rows(folder))
+    header = ["Node", "Median", "Slowest", "Over 3 s", "Relay's median", "Slowest", "Over 3 s"]
+    print_table("Start to first output", header, speed_nodes.start_rows(folder))
 
 
 if __name__ == "__main__":

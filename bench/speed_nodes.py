@@ -5,7 +5,9 @@ import sys
 import time
 from array import array
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from selfnoise_common.ros.feed import waiting
 from selfnoise_common.ros.stamps import to_stamp
 
 _EPOCH = 10**18  # ns
+_STARTS = 20
 _OUTPUTS = {
     "gyro": {"imu/data_denoised": Imu, "imu/attitude": PoseStamped},
     "audio": {"audio_denoised": AudioDataStamped},
@@ -61,37 +64,60 @@ def _connect(node: Any, half: str, events: Sequence[Event]) -> tuple[dict[str, A
     return publishers, [subscribe(node, kind, topic) for topic, kind in _OUTPUTS[half].items()]
 
 
-def measure(half: str, events: Sequence[Event], model: str | None) -> Cost:
-    with listening() as listener, running(_line(half, listener.namespace, model), subprocess.DEVNULL) as process:
-        publishers, outputs = _connect(listener.node, half, events)
-        match(publishers.values(), outputs)
-        sent, arrivals = [], []
+class _Subject:
+    """A running node or relay, and what it has cost so far."""
 
-        def collect() -> None:
-            for output in outputs:
-                times = [info["received_timestamp"] for _, info in waiting(output, raw=True)]
-                arrivals.extend(times if output is outputs[0] else ())
+    def __init__(self, stack: ExitStack, half: str, events: Sequence[Event], model: str | None) -> None:
+        listener = stack.enter_context(listening())
+        self._pid = stack.enter_context(running(_line(half, listener.namespace, model), subprocess.DEVNULL)).pid
+        self._publishers, self._outputs = _connect(listener.node, half, events)
+        match(self._publishers.values(), self._outputs)
+        self._cpu = 0.0
+        self._sent: list[int] = []
+        self._arrivals: list[int] = []
 
-        before, start = cpu_seconds(process.pid), time.monotonic() - events[0].time / 1e9
+    def play(self, events: Sequence[Event]) -> None:
+        before, start = cpu_seconds(self._pid), time.monotonic() - events[0].time / 1e9
         for number, event in enumerate(events):
             if number % 50 == 0:
-                collect()
+                self._collect()
             time.sleep(max(start + event.time / 1e9 - time.monotonic(), 0))
-            sent.append(time.time_ns())
-            publishers[event.topic].publish(event.message)
-        time.sleep(0.2)
-        busy = cpu_seconds(process.pid)
+            self._sent.append(time.time_ns())
+            self._publishers[event.topic].publish(event.message)
+        time.sleep(0.1)  # for the sound that the node still holds
+        self._cpu += cpu_seconds(self._pid) - before
+
+    def _collect(self) -> None:
+        for output in self._outputs:
+            times = [info["received_timestamp"] for _, info in waiting(output, raw=True)]
+            self._arrivals.extend(times if output is self._outputs[0] else ())
+
+    def cost(self) -> Cost:
+        before = cpu_seconds(self._pid)
         time.sleep(2)
-        collect()
+        idle = (cpu_seconds(self._pid) - before) / 2
+        self._collect()
+        sent, arrivals = self._sent, self._arrivals
         latencies = (np.array(arrivals) - sent) / 1e6 if len(arrivals) == len(sent) else np.array([np.nan])
-        idle = (cpu_seconds(process.pid) - busy) / 2
-        return Cost(busy - before, idle, len(arrivals), latencies, megabytes(process.pid, "VmHWM"))
+        return Cost(self._cpu, idle, len(arrivals), latencies, megabytes(self._pid, "VmHWM"))
 
 
-def time_to_first_output(half: str, events: Sequence[Event], model: str | None) -> float:
-    """From starting the process, while its input is already being published."""
+def measure(half: str, events: Sequence[Event], model: str, turn: float) -> list[Cost]:
+    """The relay's cost and the node's. They take turns of so many seconds, since a machine's speed drifts."""
+    with ExitStack() as stack:
+        subjects = [_Subject(stack, half, events, each) for each in (None, model)]
+        for _, group in groupby(events, lambda event: (event.time - events[0].time) / 1e9 // turn):
+            part = list(group)
+            for subject in subjects:
+                subject.play(part)
+        return [subject.cost() for subject in subjects]
+
+
+def time_to_first_output(half: str, events: Sequence[Event], model: str | None, age: float) -> float:
+    """From starting the process, with its input coming from a publisher that is `age` seconds old."""
     with listening() as listener:
         publishers, outputs = _connect(listener.node, half, events)
+        time.sleep(age)
         started = time.monotonic()
         with running(_line(half, listener.namespace, model), subprocess.DEVNULL):
             for event in events:
@@ -123,7 +149,7 @@ def gyro_rows() -> list[list[str]]:
     rows = []
     for seconds, rate in ((6, 137), (60, 1000)):
         events = imu_stream(seconds, rate)
-        relay, node = (measure("gyro", events, model) for model in (None, "euroc"))
+        relay, node = measure("gyro", events, "euroc", seconds)
         costs = [f"{cost.cpu / len(events) * 1e6:.0f} µs" for cost in (node, relay)]
         late = [f"{np.quantile(cost.latencies, 0.99):.2f} ms" for cost in (node, relay)]
         lost = str(len(events) - node.outputs)
@@ -134,12 +160,12 @@ def gyro_rows() -> list[list[str]]:
 def audio_rows(folder: Path, gtcrn: float) -> list[list[str]]:
     """`gtcrn` is its CPU time for a second of sound."""
     rows = []
-    shapes = (6, 22050, 1, 3, 441), (20, 48000, 4, 25, 500), (20, 48000, 4, 25, 1024), (60, 48000, 4, 25, 4096)
+    shapes = [(6, 22050, 1, 3, 441), *((60, 48000, 4, 25, chunk) for chunk in (500, 1024, 2000, 4096))]
     for seconds, rate, channels, joints, chunk in shapes:
         model = folder / f"{joints}.safetensors"
         audio_model(joints).save(model)
         events = nao_stream(seconds, rate, channels, joints, chunk)
-        relay, node = (measure("audio", events, each) for each in (None, str(model)))
+        relay, node = measure("audio", events, str(model), 2)
         shares = [f"{cost.cpu / seconds:.1%}" for cost in (node, relay)]
         name = f"{rate} Hz × {channels}, chunks of {chunk}, {joints} joints, {seconds} s"
         rows.append([name, *shares, f"{(node.cpu - relay.cpu) / seconds / gtcrn:.2f}×", *_footprint(node)])
@@ -149,12 +175,14 @@ def audio_rows(folder: Path, gtcrn: float) -> list[list[str]]:
 def start_rows(folder: Path) -> list[list[str]]:
     audio_model(25).save(model := folder / "25.safetensors")
     cases = (("gyro", imu_stream(10, 200), "euroc"), ("audio", nao_stream(10, 48000, 4, 25, 4096), str(model)))
-    return [[half, *(_best_start(half, events, each) for each in (model, None))] for half, events, model in cases]
+    return [[half, *_starts(half, events, model), *_starts(half, events, None)] for half, events, model in cases]
 
 
-def _best_start(half: str, events: Sequence[Event], model: str | None) -> str:
+def _starts(half: str, events: Sequence[Event], model: str | None) -> list[str]:
     """Fast DDS often misses a running peer until its next announcement, 3 s on, whichever node it is that starts."""
-    return f"{min(time_to_first_output(half, events, model) for _ in range(6)):.2f} s"
+    ages = np.linspace(1, 4, _STARTS, endpoint=False)
+    times = np.array([time_to_first_output(half, events, model, age) for age in ages])
+    return [f"{np.median(times):.2f} s", f"{times.max():.2f} s", f"{(times > 3).sum()} of {_STARTS}"]
 
 
 def _footprint(cost: Cost) -> list[str]:
