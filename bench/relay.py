@@ -1,4 +1,4 @@
-"""The least that a Python node can cost: it subscribes and publishes as ours does, and computes nothing.
+"""A plain rclpy node: it subscribes and publishes as ours does, and computes nothing.
 
 python bench/relay.py gyro|audio [--ros-args ...]
 """

@@ -20,6 +20,7 @@ from speed_inputs import audio_model, talking_robot
 from watching import cpu_seconds, match, megabytes, subscribe
 
 from dedrl_denoiser_node.simulation import simulate
+from egonoise_node import stft
 from selfnoise_cli.player.events import Event, imu_events, motor_events
 from selfnoise_cli.player.listening import listening
 from selfnoise_cli.player.processes import command_line, running
@@ -28,6 +29,7 @@ from selfnoise_common.ros.stamps import to_stamp
 
 _EPOCH = 10**18  # ns
 _STARTS = 20
+_TURN = 0.7  # s, so that the audio node never takes its stream for stopped
 _OUTPUTS = {
     "gyro": {"imu/data_denoised": Imu, "imu/attitude": PoseStamped},
     "audio": {"audio_denoised": AudioDataStamped},
@@ -165,7 +167,9 @@ def audio_rows(folder: Path, gtcrn: float) -> list[list[str]]:
         model = folder / f"{joints}.safetensors"
         audio_model(joints).save(model)
         events = nao_stream(seconds, rate, channels, joints, chunk)
-        relay, node = measure("audio", events, str(model), 2)
+        relay, node = measure("audio", events, str(model), _TURN)
+        if node.outputs < 0.99 * min(relay.outputs, seconds * stft.RATE / stft.HOP):
+            raise SystemExit(f"the audio node sent only {node.outputs} messages")
         shares = [f"{cost.cpu / seconds:.1%}" for cost in (node, relay)]
         name = f"{rate} Hz × {channels}, chunks of {chunk}, {joints} joints, {seconds} s"
         rows.append([name, *shares, f"{(node.cpu - relay.cpu) / seconds / gtcrn:.2f}×", *_footprint(node)])

@@ -118,8 +118,7 @@ class EgonoiseNode(SelfnoiseNode):
     def _on_audio(self, message: Any, arrival: int) -> None:
         if type(message) is not self._source:
             self._use_type(next(kind for kind in AUDIO_TYPES if message_class(kind) is type(message)))
-        if self._audio.received == 1:
-            self._info.drain()
+        self._info.drain()
         self._frame = message.header.frame_id if hasattr(message, "header") else ""
         self._motors.drain()
         self._take(lambda: self._decoder.feed(message, arrival / 1e9))

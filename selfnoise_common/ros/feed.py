@@ -68,7 +68,7 @@ class Feed:
         self.topic = topic
         self.gate = Gate()
         self.after_waking: Callable[[], None] = lambda: None
-        self.in_use = False  # a topic that only stands by is not lingered on, and its losses do not count
+        self.in_use = False  # a topic that only stands by starts no lingering, and its losses do not count
         self.dropped = 0
         self.unusable_type = ""
         self._publishers = 0

@@ -79,10 +79,17 @@ class Input:
             feed.gate.open = wanted or follows_clock_topic(self._node)
 
     def linger(self, seconds: float, *others: "Input", deadline: Callable[[], float] = lambda: math.inf) -> None:
-        """After each message that wakes the node, serve this input and the `others` alone for so long, or to `deadline`."""
-        feeds = [feed for source in (self, *others) for feed in source._feeds]
+        """After each message that wakes the node, serve only this input and the `others`: see `waking.linger`."""
+
+        def stay() -> None:
+            linger(self._node, [feed for source in (self, *others) for feed in source._contenders()], seconds, deadline)
+
         for feed in self._feeds:
-            feed.after_waking = lambda: linger(self._node, [each for each in feeds if each.in_use], seconds, deadline)
+            feed.after_waking = stay
+
+    def _contenders(self) -> list[Feed]:
+        """The feed in use, and those whose first message would take its place."""
+        return [feed for feed in self._feeds[: self._feeds.index(self._active) + 1] if feed.subscription]
 
     def _on_message(self, feed: Feed, message: Any, arrival: int) -> None:
         if feed is not self._active:

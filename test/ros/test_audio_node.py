@@ -17,6 +17,7 @@ from egonoise_node.evaluation import mix, si_sdr
 from egonoise_node.simulation import simulate_robot
 from selfnoise_cli.demo.robot import write_scene
 from selfnoise_cli.player.events import scene_events
+from selfnoise_common.messages import pcm
 from selfnoise_common.messages.headers import stamp_ns
 from selfnoise_common.recordings import open_recording
 
@@ -130,6 +131,20 @@ def test_bare_pcm_with_no_info_from_a_best_effort_publisher_and_live_settings(ro
 
     publisher.publish(AudioData(data=b"OggS" + bytes(1000)))
     assert ros.status("Ogg").level == DiagnosticStatus.ERROR
+
+
+def test_a_new_format_holds_from_the_next_chunk(ros):
+    output = ros.collect(AudioData, OUTPUT)
+    ros.start(NODE, max_attenuation=0)
+    infos, audio = ros.publisher(AudioInfo, "audio_info"), ros.publisher(AudioData, "audio", outputs=[OUTPUT])
+    tone = 0.05 * np.sin(np.arange(4096) * np.pi / 16)
+    for number, sample_format in enumerate(["S16LE", "F32LE"] * 2):
+        infos.publish(AudioInfo(channels=1, sample_rate=16000, sample_format=sample_format, coding_format="wave"))
+        audio.publish(AudioData(data=pcm.encode(tone, sample_format)))
+        ros.wait(lambda: len(output) > 2 * number, "the output", 20)  # noqa: B023
+        # The message before it holds the last of the old format.
+        decoded = pcm.decode(bytes(output[2 * number].data), sample_format)
+        np.testing.assert_allclose(decoded, tone[:-256], atol=1e-3)
 
 
 def test_ratios_set_while_running_take_effect_and_no_sound_is_lost(ros):

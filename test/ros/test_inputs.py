@@ -1,9 +1,9 @@
 """How an input wakes its node, with a real node in this process."""
 
 import math
-import threading
 import time
 
+import pytest
 from sensor_msgs.msg import Imu
 
 from selfnoise_common.ros.feed import Wanted
@@ -51,12 +51,19 @@ def test_messages_that_wake_nobody_wait_in_order(ros):
     assert heard == ["a", "b", "c"]
 
 
-def test_lingering_ends_at_a_deadline_that_a_message_brings(ros):
-    source, heard, (publisher,) = connect(ros, "data", Wanted(TYPES, 10))
-    source.linger(60, deadline=lambda: 0 if "last" in heard else math.inf)
-    send(publisher, "first")
-    threading.Timer(0.3, send, (publisher, "last")).start()
+@pytest.mark.parametrize("second_topic", [1, 0], ids=["the topic in use", "a better topic"])
+def test_lingering_takes_what_comes_and_ends_at_a_deadline(ros, second_topic):
+    source, heard, publishers = connect(ros, "best spare", Wanted(TYPES, 10))
+
+    def deadline():
+        if heard == ["first"]:
+            heard.append("lingering")
+            send(publishers[second_topic], "second")
+        return 0 if "second" in heard else math.inf
+
+    source.linger(30, deadline=deadline)
+    send(publishers[1], "first")
     start = time.monotonic()
     ros.wait(lambda: heard, "the first message", 20)
-    assert heard == ["first", "last"]
-    assert time.monotonic() - start < 60
+    assert heard == ["first", "lingering", "second"]
+    assert time.monotonic() - start < 30

@@ -26,7 +26,7 @@ def profile(ros, arguments):
 
 @launch_pytest.fixture
 def euroc(ros, tmp_path):
-    write_imu(tmp_path / "flight", simulate("handheld", seconds=8))
+    write_imu(tmp_path / "flight", simulate("handheld", seconds=16))
     return including(ros, "euroc.launch.py", bag=str(tmp_path / "flight"), speed="2")
 
 
