@@ -1,6 +1,6 @@
 """Time every feature through its class, its command and its node, beside the peers. Run it on an idle machine.
 
-scripts/env python bench/speed.py [classes] [commands] [nodes]
+scripts/env python bench/speed.py [classes] [commands] [starts] [nodes]
 """
 
 import os
@@ -163,6 +163,13 @@ def commands(folder: Path) -> None:
     print_table("Commands", ["Command", "Inputs", "Short", "", "Long", ""], command_rows(folder))
 
 
+def starts(folder: Path) -> None:
+    import speed_nodes
+
+    header = ["Node", "Median", "Slowest", "Over 3 s", "Relay's median", "Slowest", "Over 3 s"]
+    print_table("Start to first output", header, speed_nodes.start_rows(folder))
+
+
 def nodes(folder: Path) -> None:
     import speed_nodes
 
@@ -172,12 +179,10 @@ def nodes(folder: Path) -> None:
     header = ["Input", "Share of a core", "Relay's", "Difference, against GTCRN", *footprint]
     title = f"Audio node. GTCRN takes {gtcrn_cost():.2%} of a core, and {gtcrn_cost(live=True):.2%} at a live pace"
     print_table(title, header, speed_nodes.audio_rows(folder, gtcrn_cost()))
-    header = ["Node", "Median", "Slowest", "Over 3 s", "Relay's median", "Slowest", "Over 3 s"]
-    print_table("Start to first output", header, speed_nodes.start_rows(folder))
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (classes, commands, nodes)}
+    sections = {section.__name__: section for section in (classes, commands, starts, nodes)}
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or sections:
             sections[name](Path(scratch))

@@ -179,6 +179,8 @@ def audio_rows(folder: Path, gtcrn: float) -> list[list[str]]:
 def start_rows(folder: Path) -> list[list[str]]:
     audio_model(25).save(model := folder / "25.safetensors")
     cases = (("gyro", imu_stream(10, 200), "euroc"), ("audio", nao_stream(10, 48000, 4, 25, 4096), str(model)))
+    for half, events, model in cases:
+        measure(half, events[:10], model, 1)  # compiles the kernels, if need be
     return [[half, *_starts(half, events, model), *_starts(half, events, None)] for half, events, model in cases]
 
 
